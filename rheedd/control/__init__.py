@@ -1,0 +1,1 @@
+"""Azimuths and requests become stops. No sockets, threads or clock."""

@@ -1,0 +1,1 @@
+"""Pictures and their times become an azimuth. No sockets, threads or clock."""

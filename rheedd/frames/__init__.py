@@ -1,0 +1,1 @@
+"""Videos, stills, cameras and pushed frames become timed, cropped pictures."""

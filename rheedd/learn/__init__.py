@@ -1,0 +1,1 @@
+"""Labelling, training and evaluation. The only package that may import torch."""

@@ -1,0 +1,1 @@
+"""Pictures for growers to look at."""

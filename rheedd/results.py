@@ -1,0 +1,54 @@
+"""What rheedd concludes from a recording or a live frame. A result is invalid until shown valid."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Status = Literal["locked", "ambiguous", "no_lock"]
+
+MAX_LOCKED_BOUND_DEG = 1.0
+
+
+class Fit(BaseModel):
+    """An azimuth and a rate, with how far to trust them."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    status: Status | Literal["error"] = Field(
+        default="no_lock", description="`locked`, `ambiguous` or `no_lock`; `error` for an unreadable video"
+    )
+    reason: str | None = Field(default=None, description="Why it is not `locked`, and what to do")
+    azimuth_deg: float | None = Field(default=None, description="From 0 up to `period_deg`")
+    rate_deg_s: float | None = Field(default=None, description="Signed; exactly 0 for a wafer at rest")
+    uncertainty_deg: float | None = Field(default=None, description="95% bound on the azimuth's error")
+    rate_uncertainty_deg_s: float | None = Field(default=None, description="95% bound on the rate's error")
+    period_deg: float = Field(default=180.0, description="The azimuth is right modulo this")
+
+
+class Segment(Fit):
+    """A stretch of a recording with steady rotation, or none. The azimuth is that at `time_s`."""
+
+    time_s: float = Field(description="Start of the stretch, from the first frame")
+    end_s: float = Field(description="End of the stretch")
+
+
+class Analysis(Fit):
+    """A recording. The angle fields are those of its longest stretch of steady rotation."""
+
+    video: str = Field(description="The file, or folder of stills")
+    time_s: float | None = Field(default=None, description="The moment that `azimuth_deg` describes")
+    frames: int = Field(default=0, description="Frames in the recording")
+    mirror_times_s: list[float] = Field(
+        default=[], description="Moments about which the video is mirror-symmetric, strongest first"
+    )
+    segments: list[Segment] = Field(default=[], description="Every steady stretch, in order")
+    shadows_s: list[tuple[float, float]] = Field(
+        default=[], description="Start and end of each time that a holder's shadow dims the pattern"
+    )
+
+
+class Angle(Fit):
+    """The live estimate at one frame."""
+
+    frame_time: float = Field(description="When the frame was exposed")
+    shadowed: bool = Field(default=False, description="A holder's shadow dims this frame")

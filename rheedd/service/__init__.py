@@ -1,0 +1,1 @@
+"""The daemon: its loop, watcher, ledger, sockets, hooks and systemd protocol."""

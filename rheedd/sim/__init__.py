@@ -1,0 +1,1 @@
+"""Simulated RHEED pictures, videos and a chamber with a motor."""
