@@ -2,7 +2,7 @@
 
 Its input `pictures` is float32 from 0 to 1, shaped (batch, clip_frames, height, width); normalisation is part
 of the graph. Its output is (batch, BINS) logits over one period, bin 0 centred on azimuth 0, for the "bins"
-head, or (batch, 1) degrees for the paper's "scalar" head. `ModelInfo` is JSON under the metadata key "rheedd".
+head, or (batch, 1) degrees for the paper's "scalar" head. `ModelInfo` is JSON in the metadata.
 """
 
 import os

@@ -1,0 +1,61 @@
+"""Simulated recordings, with the faults of a screen grabber."""
+
+from collections.abc import Callable, Iterator
+from math import cos, pi
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rheedd.frames.writer import write_video
+from rheedd.sim.camera import Camera
+from rheedd.sim.scene import Scene
+
+MISTIMED_SHARE = 0.07  # of frames, which show the picture before or after their own
+EXPOSURE_SHARE = 0.5  # of the time between frames
+HAZE_PERIOD_S = 97.0
+HAZE_SWING = 0.3
+
+PHOSPHORS = {"white": (1, 1, 1), "green": (0.03, 1, 0.02), "blue": (0.1, 0.6, 1), "red": (1, 0.15, 0.05)}
+
+
+def grabbed_frames(
+    camera: Camera, azimuth_at: Callable[[float], float], seconds: float, fps: float = 18.0, seed: int = 0
+) -> Iterator[tuple[float, NDArray[np.uint8]]]:
+    """Times and grey frames. A grabber out of step with the camera repeats some frames and skips others."""
+    rng = np.random.default_rng(seed)
+    shown, frame = None, np.empty((0, 0), np.uint8)
+    for number in range(round(seconds * fps)):
+        slip = int(rng.choice((-1, 1))) if number and rng.random() < MISTIMED_SHARE else 0
+        if shown is None or number + slip > shown:
+            shown = number + slip
+            time_s = shown / fps
+            sweep_deg = azimuth_at(time_s + EXPOSURE_SHARE / fps) - azimuth_at(time_s)
+            haze = 1 + HAZE_SWING * cos(2 * pi * time_s / HAZE_PERIOD_S + seed)
+            frame = camera.expose(azimuth_at(time_s), sweep_deg, haze)
+        yield number / fps, frame
+
+
+def simulate_video(
+    path: Path,
+    scene: Scene,
+    azimuth_at: Callable[[float], float],
+    seconds: float,
+    *,
+    width: int = 510,
+    height: int = 482,
+    fps: float = 18.0,
+    phosphor: str = "white",
+    progress: Callable[[float], None] | None = None,
+) -> None:
+    """Writes an H.264 video in which the azimuth at each moment is `azimuth_at(seconds)`."""
+    camera = Camera(scene, width, height, scene.wafer.seed)
+    colours = (np.arange(256)[:, None] * PHOSPHORS[phosphor]).astype(np.uint8)
+
+    def frames() -> Iterator[tuple[float, NDArray[np.uint8]]]:
+        for time_s, grey in grabbed_frames(camera, azimuth_at, seconds, fps, scene.wafer.seed):
+            if progress:
+                progress(time_s / seconds)
+            yield time_s, grey if phosphor == "white" else colours.take(grey, axis=0)
+
+    write_video(path, frames())
