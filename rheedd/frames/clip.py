@@ -19,3 +19,4 @@ class Clip:
     pictures: Pictures
     times_s: Times  # of each picture, from the recording's first frame; strictly rising
     frame_times_s: Times  # of every frame in the recording, kept or not: a frame's number is its index here
+    warnings: tuple[str, ...] = ()  # what was wrong with the file, such as being cut short

@@ -1,0 +1,170 @@
+"""A video, or a folder of stills, becomes a Clip.
+
+Frames are shrunk as they are decoded, and fast or long recordings are thinned evenly, so memory is bounded
+whatever the file. A damaged file yields what can be read, with a warning that says so.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+import numpy as np
+
+from rheedd.errors import InputError
+from rheedd.frames.clip import FULL_SCALE, Clip, Pictures
+from rheedd.frames.geometry import combined
+from rheedd.frames.limits import check_length, check_size
+from rheedd.frames.prepare import Frame, bits, prepare, size, usable
+from rheedd.frames.stills import Stills, is_stills
+from rheedd.frames.timing import repair
+from rheedd.frames.video import Video, open_video, stored_orientation
+from rheedd.view import Preparation
+
+MAX_STACK_BYTES = 220 * 2**20  # 11 minutes of default pictures at 18 a second
+MIN_GAP_S = 1 / 35  # keeps all of 30 frames a second, and one in four of 120
+SHORT_FRAMES = 300  # so few frames are all kept, however fast
+MISSING_END_S = 0.5
+PROGRESS_EVERY = 32
+MIN_SENSOR_BITS = 10
+
+Recording = Video | Stills
+
+
+def read_clip(
+    path: Path,
+    preparation: Preparation,
+    *,
+    fps: float = 18.0,
+    progress: Callable[[float], None] | None = None,
+) -> Clip:
+    """`fps` serves where the file has no times. `progress` is told the fraction done."""
+    with open_recording(path) as recording:
+        reader = _Reader(recording, preparation, fps)
+        for stamp_s, frame in recording:
+            reader.add(stamp_s, frame)
+            if progress and len(reader.stamps_s) % PROGRESS_EVERY == 0:
+                progress(reader.fraction_done())
+        clip = reader.finish()
+    if progress:
+        progress(1.0)
+    return clip
+
+
+@contextmanager
+def open_recording(path: Path) -> Iterator[Recording]:
+    """Whatever goes wrong in reading it, inside the block too, becomes an InputError that names it."""
+    try:
+        if is_stills(path):
+            yield Stills(path)
+        else:
+            with open_video(path) as video:
+                yield video
+    except InputError as error:
+        raise InputError(f"{path}: {str(error).removeprefix(f'{path.name}: ')}") from error
+    except (OSError, av.FFmpegError) as error:
+        raise InputError(f"{path}: {error.strerror or error}") from error
+
+
+def as_shown(preparation: Preparation, first: Frame) -> Preparation:
+    """The preparation for a recording's frames: its own rotation metadata applies before the user's."""
+    if not isinstance(first, av.VideoFrame):
+        return preparation
+    orientation = combined(stored_orientation(first), preparation.orientation)
+    return preparation.model_copy(update={"orientation": orientation})
+
+
+class _Stack:
+    """Pictures in one block of memory. When it is full, every second one goes, and `stride` doubles."""
+
+    def __init__(self, preparation: Preparation) -> None:
+        shape = preparation.height, preparation.width
+        capacity = MAX_STACK_BYTES // (2 * math.prod(shape)) // 2 * 2
+        self._pictures = np.empty((capacity, *shape), np.uint16)  # takes memory only as it is written
+        self.numbers: list[int] = []
+        self.stride = 1
+
+    def add(self, number: int, picture: Pictures) -> None:
+        if len(self.numbers) == len(self._pictures):
+            self.numbers = self.numbers[::2]
+            for place in range(len(self.numbers)):
+                self._pictures[place] = self._pictures[2 * place]
+            self.stride *= 2
+        self._pictures[len(self.numbers)] = picture
+        self.numbers.append(number)
+
+    def finish(self) -> Pictures:
+        self._pictures.resize((len(self.numbers), *self._pictures.shape[1:]), refcheck=False)
+        return self._pictures
+
+
+class _Reader:
+    def __init__(self, recording: Recording, preparation: Preparation, fps: float) -> None:
+        self._recording, self._preparation, self._fps = recording, preparation, fps
+        self._stack = _Stack(preparation)
+        self._sizes: list[tuple[int, int]] = []
+        self._min_gap_s = 0.0 if 0 < recording.declared_frames <= SHORT_FRAMES else MIN_GAP_S
+        self._last_due_s = -math.inf
+        self._passed = 0
+        self._bits = 8
+        self.stamps_s: list[float] = []
+
+    def add(self, stamp_s: float, frame: Frame) -> None:
+        number = len(self.stamps_s)
+        self.stamps_s.append(stamp_s)
+        check_length(number + 1, 0)
+        if number == 0:
+            self._preparation, self._bits = as_shown(self._preparation, frame), bits(frame)
+        if size(frame) not in self._sizes:
+            check_size(*size(frame))
+            self._sizes.append(size(frame))
+        if self._is_due(number / self._fps if math.isnan(stamp_s) else stamp_s):
+            picture = prepare(frame, self._preparation)
+            if usable(picture) and not (isinstance(frame, av.VideoFrame) and frame.is_corrupt):
+                self._stack.add(number, picture)
+
+    def fraction_done(self) -> float:
+        if self._recording.declared_frames:
+            return min(len(self.stamps_s) / self._recording.declared_frames, 1.0)
+        done = (self.stamps_s[-1] - self.stamps_s[0]) / (self._recording.declared_s or math.inf)
+        return min(done, 1.0) if done > 0 else 0.0
+
+    def finish(self) -> Clip:
+        if not self.stamps_s:
+            raise InputError("no frame of it can be decoded; it may be damaged, or still being written")
+        times_s, guessed = repair(np.array(self.stamps_s), self._fps)
+        check_length(len(times_s), times_s[-1])
+        pictures = self._stack.finish()
+        if self._bits == 16 and len(pictures):
+            pictures <<= _unused_bits(int(pictures.max()))
+        warnings = [guessed, *self._faults(times_s[-1], np.diff(times_s).max(initial=0))]
+        return Clip(pictures, times_s[self._stack.numbers], times_s, tuple(filter(None, warnings)))
+
+    def _is_due(self, time_s: float) -> bool:
+        if 0 < abs(time_s - self._last_due_s) < self._min_gap_s:
+            return False
+        self._last_due_s = time_s
+        self._passed += 1
+        if self._passed < self._stack.stride:
+            return False
+        self._passed = 0
+        return True
+
+    def _faults(self, end_s: float, longest_gap_s: float) -> Iterator[str]:
+        declared_s = self._recording.declared_s
+        if (
+            declared_s - end_s > longest_gap_s + MISSING_END_S
+            and len(self.stamps_s) != self._recording.declared_frames
+        ):
+            yield f"cut short: only {end_s:.1f} s of its {declared_s:.1f} s could be read"
+        elif self._recording.damaged:
+            yield "damaged or cut short: some frames could not be decoded"
+        if len(self._sizes) > 1:
+            (width, height), (new_width, new_height) = self._sizes[:2]
+            yield f"its frames change size, from {width}×{height} to {new_width}×{new_height}"
+
+
+def _unused_bits(brightest: int) -> int:
+    """Cameras write 10 to 14 bits into 16-bit files, and do not say so."""
+    return FULL_SCALE.bit_length() - max(brightest.bit_length(), MIN_SENSOR_BITS)

@@ -1,0 +1,126 @@
+"""Decoding a video file, as far as it can be decoded.
+
+FFmpeg is given the open file, never its name, and may use only the formats of real videos. So no name is
+taken for an address, and no playlist can make it read anything else.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.format import Flags
+
+from rheedd.errors import InputError
+from rheedd.frames.limits import MAX_PIXELS, check_length, check_size
+from rheedd.view import Orientation
+
+ONLY_THIS_FILE = {
+    "format_whitelist": "mov,matroska,avi,asf,mpegts,mpeg,flv,nut,h264,hevc,yuv4mpegpipe",
+    "protocol_whitelist": "none",
+}
+MAX_BAD_PACKETS_IN_A_ROW = 1000
+
+Stamped = tuple[float, av.VideoFrame]  # the time in seconds is NaN where the file gives none
+
+
+class Video:
+    """The frames of an open file, and what its header promises."""
+
+    def __init__(self, container: InputContainer) -> None:
+        if not container.streams.video:
+            raise InputError("the file has no video in it")
+        self._container = container
+        self._stream = container.streams.best("video") or container.streams.video[0]
+        if not isinstance(self._stream, av.VideoStream) or not self._stream.codec_context:
+            raise InputError("the video's codec is unknown; record H.264, MJPEG or FFV1")
+        decoder = self._stream.codec_context
+        if decoder.width:
+            check_size(decoder.width, decoder.height)
+        decoder.thread_type = "AUTO"
+        decoder.options = {"max_pixels": str(2 * MAX_PIXELS)}  # it counts padding too
+        self._timed = not container.format.flags & Flags.no_timestamps.value
+        self.declared_frames = self._stream.frames  # 0 if unknown
+        self.declared_s = self._declared_s()  # 0 if unknown
+        self.damaged = 0
+        check_length(0, self.declared_s)
+
+    def __iter__(self) -> Iterator[Stamped]:
+        bad_in_a_row = 0
+        for packet in self._packets():
+            try:
+                frames = self._stream.codec_context.decode(packet)
+                bad_in_a_row = 0
+            except av.FFmpegError:
+                self.damaged += 1
+                bad_in_a_row += 1
+                if bad_in_a_row > MAX_BAD_PACKETS_IN_A_ROW:
+                    return
+                continue
+            for frame in frames:
+                assert isinstance(frame, av.VideoFrame)
+                self.damaged += frame.is_corrupt
+                yield self._stamp_s(frame), frame
+
+    def seek(self, stamp_s: float) -> None:
+        """Iteration then starts at the last key frame before that stamp."""
+        self._container.seek(int(stamp_s * av.time_base))
+
+    def _packets(self) -> Iterator["av.Packet[av.VideoStream] | None"]:
+        try:
+            yield from (packet for packet in self._container.demux(self._stream) if packet.size)
+        except (av.FFmpegError, IndexError):  # PyAV's IndexError: a stream that appears halfway
+            self.damaged += 1
+        yield None  # asks the decoder for the frames that it still holds
+
+    def _stamp_s(self, frame: av.VideoFrame) -> float:
+        if frame.pts is None or self._stream.time_base is None or not self._timed:
+            return float("nan")
+        return frame.pts * self._stream.time_base.numerator / self._stream.time_base.denominator
+
+    def _declared_s(self) -> float:
+        stream = self._stream
+        if not self._timed or stream.time_base is None:
+            return 0.0
+        if self._container.format.name == "avi":  # FFmpeg scales an AVI's duration to what is left of it
+            length_s = float(stream.frames * stream.time_base)
+            return length_s if stream.frames < 2**30 else 0.0  # the mark of a header never filled in
+        if stream.duration:
+            return float(stream.duration * stream.time_base)
+        return (self._container.duration or 0) / av.time_base
+
+
+@contextmanager
+def open_video(path: Path) -> Iterator[Video]:
+    """Raises InputError with the cause; the caller names the file."""
+    if path.exists() and not path.is_file():
+        raise InputError("not a regular file")  # opening a pipe would wait for ever
+    with path.open("rb") as file:
+        if not file.peek(1):
+            raise InputError("the file is empty")
+        try:
+            container = av.open(file, "r", container_options=ONLY_THIS_FILE, metadata_errors="replace")
+        except (av.FFmpegError, OSError) as error:
+            raise InputError(
+                "not a readable video (MP4, MOV, MKV or AVI); it may be cut short, or still being written"
+            ) from error
+        with container:
+            yield Video(container)
+
+
+def stored_orientation(frame: av.VideoFrame) -> Orientation:
+    """How a player would turn and flip this frame. Slow, so ask once for a video."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return Orientation()
+    # A pixel at (x, y) is shown at (ax + cy, bx + dy).
+    a, b, _, c, d = (int(value) for value in np.frombuffer(bytes(matrix), np.int32)[:5])
+    flip = a * d - b * c < 0
+    a = -a if flip else a
+    turn_deg: Literal[0, 90, 180, 270] = (
+        (0 if a >= 0 else 180) if abs(a) >= abs(b) else (90 if b > 0 else 270)
+    )
+    return Orientation(turn_deg=turn_deg, flip=flip)
