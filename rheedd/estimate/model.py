@@ -83,14 +83,15 @@ class Model:
         lags = np.arange(self.info.clip_frames)[::-1] * self.info.clip_stride
         clips = pictures[np.maximum(at[:, None] - lags, 0)] * np.float32(1 / FULL_SCALE)
         if self.info.head == "scalar":
-            centres = self._run(clips) * (BINS / self.info.period_deg)
+            centres = self.outputs(clips) * (BINS / self.info.period_deg)
             distance = (np.arange(BINS) - centres + BINS / 2) % BINS - BINS / 2
             return _softmax(-0.5 * (distance / SCALAR_WIDTH_BINS) ** 2)
         # A mirrored picture has the negated azimuth. Averaging both views cancels any left-right bias.
-        plain, mirrored = np.split(_softmax(self._run(np.concatenate([clips, clips[..., ::-1]]))), 2)
+        plain, mirrored = np.split(_softmax(self.outputs(np.concatenate([clips, clips[..., ::-1]]))), 2)
         return np.asarray((plain + mirrored[:, -np.arange(BINS)]) / 2)
 
-    def _run(self, clips: NDArray[np.floating]) -> NDArray[np.float32]:
+    def outputs(self, clips: NDArray[np.floating]) -> NDArray[np.float32]:
+        """What the network itself gives."""
         return np.asarray(self._session.run(None, {"pictures": clips})[0])
 
 

@@ -31,7 +31,7 @@ def export(network: nn.Module, info: ModelInfo, path: Path, pictures: Pictures) 
         expected = network(torch.from_numpy(clips)).numpy()
     with replacing(path) as draft:
         draft.write_bytes(graph.SerializeToString())
-        disagreement = np.abs(Model(draft)._run(clips) - expected).max()
+        disagreement = np.abs(Model(draft).outputs(clips) - expected).max()
         if not disagreement <= MAX_DISAGREEMENT:
             raise RheeddError(f"{path}: not written: onnxruntime and torch differ by {disagreement:.3g}")
 
