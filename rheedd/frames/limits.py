@@ -1,6 +1,8 @@
-"""The largest input that rheedd takes. Each is well above what a RHEED camera produces."""
+"""The input that rheedd takes. Each limit is well above what a RHEED camera produces."""
 
 from rheedd.errors import InputError
+
+VIDEO_ENDINGS = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".mpg", ".mpeg", ".ts"})
 
 MIN_SIDE = 16
 MAX_PIXELS = 2**25  # 8K video, or a 33-megapixel still

@@ -35,11 +35,11 @@ MAX_CLIPPED_SHARE = 0.9
 def prepare(frame: Frame, preparation: Preparation) -> Pictures:
     """One picture: upright, cropped and resized."""
     if preparation.method == "paper":
-        levels = _as_in_paper(_as_array(frame), preparation)
+        levels = _as_in_paper(as_array(frame), preparation)
     elif isinstance(frame, VideoFrame) and _has_plain_planes(frame.format.name):
         levels = _from_planes(frame, preparation)
     else:
-        levels = _from_array(_as_array(frame), preparation)
+        levels = _from_array(as_array(frame), preparation)
     if bits(frame) <= 8 and levels.max() < DARK_8_BIT:
         levels = np.zeros_like(levels)
     return (levels * FULL_SCALE + 0.5).clip(0, FULL_SCALE).astype(np.uint16, order="C")
@@ -124,7 +124,8 @@ def _plane(frame: VideoFrame, index: int) -> Pixels:
     return rows.astype(np.uint16) if dtype == ">u2" else rows
 
 
-def _as_array(frame: Frame) -> Pixels:
+def as_array(frame: Frame) -> Pixels:
+    """The whole frame, grey or RGB. Slower than `prepare`."""
     if not isinstance(frame, VideoFrame):
         return frame
     if (

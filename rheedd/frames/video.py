@@ -4,6 +4,7 @@ FFmpeg is given the open file, never its name, and may use only the formats of r
 taken for an address, and no playlist can make it read anything else.
 """
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,10 +19,8 @@ from rheedd.errors import InputError
 from rheedd.frames.limits import MAX_PIXELS, check_length, check_size
 from rheedd.view import Orientation
 
-ONLY_THIS_FILE = {
-    "format_whitelist": "mov,matroska,avi,asf,mpegts,mpeg,flv,nut,h264,hevc,yuv4mpegpipe",
-    "protocol_whitelist": "none",
-}
+VIDEO_FORMATS = "mov,matroska,avi,asf,mpegts,mpeg,flv,nut,h264,hevc,yuv4mpegpipe"
+ONLY_THIS_FILE = {"format_whitelist": VIDEO_FORMATS, "protocol_whitelist": "none"}
 MAX_BAD_PACKETS_IN_A_ROW = 1000
 
 Stamped = tuple[float, av.VideoFrame]  # the time in seconds is NaN where the file gives none
@@ -30,7 +29,7 @@ Stamped = tuple[float, av.VideoFrame]  # the time in seconds is NaN where the fi
 class Video:
     """The frames of an open file, and what its header promises."""
 
-    def __init__(self, container: InputContainer) -> None:
+    def __init__(self, container: InputContainer, *, live: bool = False) -> None:
         if not container.streams.video:
             raise InputError("the file has no video in it")
         self._container = container
@@ -40,13 +39,15 @@ class Video:
         decoder = self._stream.codec_context
         if decoder.width:
             check_size(decoder.width, decoder.height)
-        decoder.thread_type = "AUTO"
+        decoder.thread_type = "SLICE" if live else "AUTO"  # a thread for each frame holds frames back
         decoder.options = {"max_pixels": str(2 * MAX_PIXELS)}  # it counts padding too
         self._timed = not container.format.flags & Flags.no_timestamps.value
         self.declared_frames = self._stream.frames  # 0 if unknown
         self.declared_s = self._declared_s()  # 0 if unknown
         self.damaged = 0
-        check_length(0, self.declared_s)
+        self.waited_s = 0.0  # for the latest packet to come
+        if not live:
+            check_length(0, self.declared_s)
 
     def __iter__(self) -> Iterator[Stamped]:
         bad_in_a_row = 0
@@ -71,7 +72,12 @@ class Video:
 
     def _packets(self) -> Iterator["av.Packet[av.VideoStream] | None"]:
         try:
-            yield from (packet for packet in self._container.demux(self._stream) if packet.size)
+            asked = time.monotonic()
+            for packet in self._container.demux(self._stream):
+                self.waited_s = time.monotonic() - asked
+                if packet.size:
+                    yield packet
+                asked = time.monotonic()
         except (av.FFmpegError, IndexError):  # PyAV's IndexError: a stream that appears halfway
             self.damaged += 1
         yield None  # asks the decoder for the frames that it still holds

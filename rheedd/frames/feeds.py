@@ -1,0 +1,120 @@
+"""Frames from a camera, a stream or a replayed recording, each with the Unix time at which it was new."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from pathlib import Path
+
+import av
+
+from rheedd.errors import InputError
+from rheedd.frames.geometry import upright
+from rheedd.frames.limits import check_size
+from rheedd.frames.prepare import Frame, as_array, size
+from rheedd.frames.recording import open_recording
+from rheedd.frames.video import VIDEO_FORMATS, Video, stored_orientation
+from rheedd.view import Orientation
+
+Feed = Generator[tuple[float, Frame], None, None]
+
+TIMEOUT_S = 5.0
+STREAM_OPTIONS = {
+    "format_whitelist": f"{VIDEO_FORMATS},rtsp,rtp,mpjpeg,mjpeg",
+    "protocol_whitelist": "tcp,udp,rtp,srtp,http,https,tls,rtmp",
+    "rtsp_flags": "prefer_tcp",
+    "analyzeduration": "500000",  # microseconds; the default would spend five seconds on looking
+}
+
+MIN_WAIT_S = 0.001  # a packet that came sooner was lying in a buffer
+REMEMBERED_ARRIVALS = 40
+MAX_LAG_S = 0.5
+
+
+class StreamClock:
+    """Turns a stream's own timestamps into ours.
+
+    Arrivals are late by a varying amount, and frames from a buffer by any amount. So only the frames that
+    had to be waited for set the difference between the clocks, and of those the one that came soonest.
+    """
+
+    def __init__(self) -> None:
+        self._offsets_s: deque[float] = deque(maxlen=REMEMBERED_ARRIVALS)
+        self._last_stamp_s = -math.inf
+
+    def time(self, stamp_s: float, arrival: float, waited_s: float) -> float | None:
+        """None for a frame that is stale, or of unknown age. A missing stamp is NaN."""
+        fresh = waited_s >= MIN_WAIT_S
+        if math.isnan(stamp_s):
+            return arrival if fresh else None
+        if stamp_s <= self._last_stamp_s:
+            self._offsets_s.clear()
+        self._last_stamp_s = stamp_s
+        if fresh:
+            self._offsets_s.append(arrival - stamp_s)
+        if not self._offsets_s:
+            return None
+        estimate = min(stamp_s + min(self._offsets_s), arrival)
+        return estimate if arrival - estimate <= MAX_LAG_S else None
+
+
+def is_camera(source: str) -> bool:
+    return "://" in source or _is_device(source)
+
+
+def camera_feed(source: str) -> Feed:
+    """Ends, or raises, when the source is lost."""
+    if _is_device(source):
+        container = av.open(source, "r", format="v4l2", timeout=TIMEOUT_S)
+    else:
+        container = av.open(
+            source, "r", container_options=STREAM_OPTIONS, timeout=TIMEOUT_S, metadata_errors="replace"
+        )
+    with container:
+        video, clock = Video(container, live=True), StreamClock()
+        last_fresh = time.monotonic()
+        for stamp_s, frame in _as_shown(video):
+            now = time.monotonic()
+            if (new_at := clock.time(stamp_s, now, video.waited_s)) is not None:
+                last_fresh = now
+                yield _unix(new_at), frame
+            elif now - last_fresh > TIMEOUT_S:
+                raise InputError("its frames come late, or faster than they can be decoded")
+
+
+def replay_feed(source: str, fps: float, closed: threading.Event) -> Feed:
+    """Gives each frame of a recording when its time has come."""
+    with open_recording(Path(source)) as recording:
+        start, last_s = None, -math.inf
+        for number, (stamp_s, frame) in enumerate(_as_shown(recording)):
+            time_s = number / fps if math.isnan(stamp_s) else stamp_s
+            start = time.monotonic() - time_s if start is None else start
+            if time_s <= last_s:
+                continue
+            if closed.wait(start + time_s - time.monotonic()):
+                return
+            last_s = time_s
+            yield _unix(start + time_s), frame
+
+
+def _is_device(source: str) -> bool:
+    """By its name too, as an unplugged camera has no file."""
+    return source.startswith(("/dev/video", "/dev/v4l/")) or Path(source).is_char_device()
+
+
+def _unix(monotonic: float) -> float:
+    return monotonic + time.time() - time.monotonic()
+
+
+def _as_shown(frames: Iterable[tuple[float, Frame]]) -> Iterator[tuple[float, Frame]]:
+    orientation = None
+    for stamp_s, frame in frames:
+        check_size(*size(frame))
+        if isinstance(frame, av.VideoFrame):
+            orientation = orientation or stored_orientation(frame)
+            if frame.is_corrupt:
+                continue
+            if orientation != Orientation():
+                frame = upright(as_array(frame), orientation)
+        yield stamp_s, frame

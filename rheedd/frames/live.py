@@ -1,0 +1,88 @@
+"""A live source, decoded in a thread of its own. The newest frame wins, and a lost source is opened again.
+
+Reading never waits longer than it is asked to, whatever the camera or the network does.
+"""
+
+import re
+import threading
+from contextlib import closing
+from dataclasses import dataclass
+
+import av
+
+from rheedd.errors import InputError
+from rheedd.frames.feeds import TIMEOUT_S, Feed, camera_feed, is_camera, replay_feed
+from rheedd.frames.prepare import Frame
+
+FIRST_RETRY_S, LAST_RETRY_S = 0.25, 4.0
+CLOSE_WAIT_S = 1.0
+
+
+@dataclass(frozen=True)
+class LiveFrame:
+    time: float  # of exposure, in Unix seconds
+    pixels: Frame
+    time_uncertainty_s: float | None = None  # if the sender gave one
+
+
+class LiveSource:
+    """A camera device, a stream address, or a recording that is replayed once, in real time.
+
+    `delay_s` is the time from exposure to arrival. `problem` says why no frames come, or is None.
+    """
+
+    def __init__(self, source: str, delay_s: float = 0.0, fps: float = 18.0) -> None:
+        self._source, self._delay_s, self._fps = source, delay_s, fps
+        self.name = (
+            re.sub(r"(?<=://).*@|\?.*", "", source) if "://" in source else source
+        )  # no passwords in logs
+        self.problem: str | None = f"{self.name}: no frame has come yet"
+        self._newest: LiveFrame | None = None
+        self._changed = threading.Condition()
+        self._closed = threading.Event()
+        self._retry_s = FIRST_RETRY_S
+        self._thread = threading.Thread(target=self._run, name="live source", daemon=True)
+        self._thread.start()
+
+    def read(self, timeout_s: float) -> LiveFrame | None:
+        """The newest frame that has not been read, or None if none comes in time."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._newest or self._closed.is_set(), timeout_s)
+            frame, self._newest = self._newest, None
+        return frame
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed.set()
+            self._changed.notify_all()
+        self._thread.join(CLOSE_WAIT_S)  # a read that hangs ends the thread later, at its time-out
+
+    def _run(self) -> None:
+        while not self._closed.is_set():
+            try:
+                if not is_camera(self._source):
+                    self._pass_on(replay_feed(self._source, self._fps, self._closed))
+                    # Starting again would look like a wafer that jumps.
+                    self.problem = f"{self.name}: the replay has ended"
+                    return
+                self._pass_on(camera_feed(self._source))
+                cause = f"it ended, or sent nothing for {TIMEOUT_S:g} s"
+            except av.ExitError:
+                cause = f"no answer in {TIMEOUT_S:g} s"
+            except (av.FFmpegError, OSError) as error:
+                cause = error.strerror or type(error).__name__
+            except InputError as error:
+                cause = str(error).removeprefix(f"{self._source}: ")
+            self.problem = f"{self.name}: {cause}; trying again"
+            self._closed.wait(self._retry_s)
+            self._retry_s = min(2 * self._retry_s, LAST_RETRY_S)
+
+    def _pass_on(self, feed: Feed) -> None:
+        with closing(feed):
+            for time, pixels in feed:
+                with self._changed:
+                    if self._closed.is_set():
+                        return
+                    self._newest = LiveFrame(time - self._delay_s, pixels)
+                    self.problem, self._retry_s = None, FIRST_RETRY_S
+                    self._changed.notify_all()
