@@ -1,6 +1,6 @@
 """`--method paper`: the angles are the paper's postprocessor's, and the default estimator judges them.
 
-The paper gives neither a bound nor a refusal: it finds an intercept in noise, or at a wrong speed. So its bound
+The paper has neither a bound nor a refusal: it finds an intercept in noise, or at a wrong speed. Its bound
 here is the default estimator's plus the distance between the two, which holds whenever the default's does.
 """
 
@@ -70,8 +70,8 @@ def judged(default: F, azimuth_deg: float, rate_deg_s: float, span_s: float = 0.
     if own_bound_deg + max(abs(apart_deg), abs(apart_deg + drift_deg_s * span_s)) > MAX_LOCKED_BOUND_DEG:
         return refused(
             default,
-            f"the paper's line at {abs(rate_deg_s) / DEG_S_PER_RPM:g} rpm is not within {MAX_LOCKED_BOUND_DEG:g}° "
-            f"for sure, and the wafer turns at {abs(default.rate_deg_s) / DEG_S_PER_RPM:.4f} rpm: "
+            f"the paper's line at {abs(rate_deg_s) / DEG_S_PER_RPM:g} rpm may be more than "
+            f"{MAX_LOCKED_BOUND_DEG:g}° off; the wafer turns at {abs(default.rate_deg_s) / DEG_S_PER_RPM:.4f} rpm: "
             "give that speed, or use the default method",
         )
     return default.model_copy(

@@ -1,6 +1,6 @@
 """The paper's frame filter and postprocessor (its equations 3 to 5), on plain arrays.
 
-The speed is given, never measured. `turned_deg` is the paper's kΔα: the unsigned angle turned since the start.
+The speed is given, never measured. `turned_deg` is the paper's kΔα: the unsigned angle turned so far.
 The result is a sign and an intercept, with no judgement of whether they are right.
 """
 
