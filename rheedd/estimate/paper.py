@@ -68,11 +68,11 @@ def judged(default: F, azimuth_deg: float, rate_deg_s: float, span_s: float = 0.
     drift_deg_s = rate_deg_s - default.rate_deg_s
     own_bound_deg = default.uncertainty_deg or 0.0
     if own_bound_deg + max(abs(apart_deg), abs(apart_deg + drift_deg_s * span_s)) > MAX_LOCKED_BOUND_DEG:
+        given_rpm, seen_rpm = (abs(rate) / DEG_S_PER_RPM for rate in (rate_deg_s, default.rate_deg_s))
         return refused(
             default,
-            f"the paper's line at {abs(rate_deg_s) / DEG_S_PER_RPM:g} rpm may be more than "
-            f"{MAX_LOCKED_BOUND_DEG:g}° off; the wafer turns at {abs(default.rate_deg_s) / DEG_S_PER_RPM:.4f} rpm: "
-            "give that speed, or use the default method",
+            f"the paper's line at {given_rpm:g} rpm may be more than {MAX_LOCKED_BOUND_DEG:g}° off; "
+            f"the wafer turns at {seen_rpm:.4f} rpm: give that speed, or use the default method",
         )
     return default.model_copy(
         update={
