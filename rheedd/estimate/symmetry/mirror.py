@@ -1,0 +1,88 @@
+"""The mirror's line on the screen, and a coarse search for it.
+
+Comparing a row with its mirror image about every column at once is a convolution, so the search multiplies
+spectra. It wraps around the picture's sides, which costs contrast and moves no peak.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from rheedd.estimate.symmetry.texture import COLUMNS, ROW_HEIGHT, ROWS, Doubles, Floats
+
+WAVES = np.arange(2, 28)  # cycles across the picture that the search compares
+TILTS = np.radians(np.arange(-9.0, 9.1, 1.5))
+PLACES = 2 * COLUMNS  # columns tried, in quarter steps over half of the width
+HEIGHTS = ((np.arange(ROWS) - (ROWS - 1) / 2) * ROW_HEIGHT).astype(np.float32)
+ACROSS = np.arange(COLUMNS, dtype=np.float32)
+
+Spectra = NDArray[np.complex64]
+
+
+@dataclass(frozen=True)
+class Mirror:
+    column: float  # at half height
+    tilt: float  # radians; positive leans to the right going down
+    sink: float = 0.0  # how far wobble lowers the pattern for each degree of rotation, in column widths
+
+    def reflect(self, stack: Floats, turned_deg: Doubles) -> tuple[Floats, NDArray[np.bool_]]:
+        """Each picture as it should look `turned_deg` later, and the columns that this predicts."""
+        right, down = ACROSS - np.float32(self.column), HEIGHTS[:, None]
+        cos, sin = np.float32([np.cos(2 * self.tilt), np.sin(2 * self.tilt)])
+        x = np.float32(self.column) - cos * right + sin * down
+        y = (sin * right + cos * down) - (self.sink * turned_deg).astype(np.float32)[:, None, None]
+        # All pictures stand on one tall sheet, so that one call warps them.
+        row = np.clip(y / ROW_HEIGHT + (ROWS - 1) / 2, 0, ROWS - 1)
+        row += ROWS * np.arange(len(stack), dtype=np.float32)[:, None, None]
+        sheet = cv2.remap(
+            stack.reshape(-1, COLUMNS),
+            np.tile(x, (len(stack), 1)),
+            row.reshape(-1, COLUMNS),
+            cv2.INTER_LINEAR,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
+        seen = np.abs(right) <= min(self.column, COLUMNS - 1 - self.column)
+        return np.asarray(sheet, np.float32).reshape(stack.shape), seen
+
+
+def spectra(rows: Floats) -> Spectra:
+    """(pictures, ROWS, WAVES), from flat pictures."""
+    return (rows.reshape(-1, COLUMNS) @ _fourier()).view(np.complex64).reshape(len(rows), ROWS, -1)
+
+
+def agreement(products: Spectra) -> Floats:
+    """From (moments, ROWS, WAVES) products of paired spectra, the correlation at (moments, TILTS, PLACES)."""
+    leaning = np.ascontiguousarray((products.transpose(2, 0, 1) @ _leans()).transpose(1, 2, 0))
+    places = leaning.view(np.float32).reshape(-1, 2 * len(WAVES)) @ _inverse_fourier()
+    return np.asarray(places.reshape(len(products), len(TILTS), PLACES))
+
+
+def best_mirror(scores: Floats, stack: Floats) -> Mirror:
+    """The mirror at the peak of one moment's (TILTS, PLACES) agreement."""
+    tilt, place = np.unravel_index(scores.argmax(), scores.shape)
+    # Wrapping makes two columns, half a picture apart, look alike. The real one is amid the pattern.
+    energy = np.einsum("ij,ij->j", *[stack.reshape(-1, COLUMNS)] * 2)
+    centre = float(energy @ ACROSS / max(energy.sum(), 1e-9))
+    column = place * COLUMNS / (2 * PLACES)
+    return Mirror(float(column + (COLUMNS / 2 if centre > column + COLUMNS / 4 else 0)), float(TILTS[tilt]))
+
+
+@cache
+def _fourier() -> Floats:
+    phases = np.exp(-2j * np.pi * np.outer(ACROSS, WAVES) / COLUMNS) * np.sqrt(2 / COLUMNS)
+    return np.asarray(phases.astype(np.complex64).view(np.float32))
+
+
+@cache
+def _inverse_fourier() -> Floats:
+    phases = np.exp(-2j * np.pi * np.outer(np.arange(PLACES), WAVES) / PLACES)
+    return np.ascontiguousarray(phases.astype(np.complex64).view(np.float32).T)
+
+
+@cache
+def _leans() -> Spectra:
+    shifts = 2 * HEIGHTS[:, None] * TILTS
+    return np.asarray(np.exp(2j * np.pi * WAVES[:, None, None] * shifts / COLUMNS), np.complex64)

@@ -1,0 +1,134 @@
+"""Every crossing of a recording, with no model and no rate.
+
+How quickly the pattern changes gives a rough speed. At that scale every moment is scored by how well the video
+mirrors about it, and the peaks are refined. The scan looks twice as far to each side as the refinement, because
+a minor zone axis such as ⟨310⟩ mirrors for a few degrees too, and only a real mirror plane goes on doing so.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rheedd.estimate.symmetry.crossing import Crossing, refine_crossing
+from rheedd.estimate.symmetry.mirror import Spectra, agreement, spectra
+from rheedd.estimate.symmetry.texture import Doubles, Features, averaging, bells, evened, flat, lengths
+from rheedd.frames.clip import Times
+
+MIN_PICTURES = 12
+CHUNK = 1200  # pictures that share one rough speed
+
+# The pattern has mostly changed after MEMORY_DEG. On any one surface that is right within a factor of two.
+MEMORY_DEG = 6.0
+FORGOTTEN = 0.75
+LAGS = np.unique(np.rint(2 ** np.arange(0, 10.1, 0.5)).astype(int))
+LAG_SAMPLES = 96
+MIN_MEMORY_FRAMES = 2.0
+
+REACH_DEG = 24.0
+PAIRS = 16
+STILL_DEG = 5.0
+BLOCK = 128
+MIN_SUPPORT = 0.3  # the share of the reach that must lie inside the recording
+APART_DEG = 9.0
+MIN_SCAN_SCORE = 0.15
+MIN_SHARE_OF_BEST = 0.5
+
+
+def mirror_times(times_s: Times, features: Features) -> list[Crossing]:
+    """The moments about which the recording is mirror-symmetric, strongest first; none if nothing turns.
+
+    `sigma_deg` rests on the rough speed. With a measured rate, `refine_crossing` gives a better one.
+    """
+    if len(times_s) < MIN_PICTURES:
+        return []
+    edges = np.linspace(0, len(times_s), max(1, round(len(times_s) / CHUNK)) + 1).astype(int)
+    found: list[tuple[Crossing, float]] = []
+    for first, last in zip(edges, edges[1:], strict=False):
+        speed = rough_speed_deg_s(times_s[first:last], features[first:last])
+        for near_s, score in _peaks(times_s, features, times_s[first], times_s[last - 1], speed):
+            if crossing := refine_crossing(times_s, features, near_s, speed):
+                found.append((replace(crossing, score=score), speed))
+    crossings: list[Crossing] = []
+    for crossing, speed in sorted(found, key=lambda pair: -pair[0].score):
+        if all(abs(crossing.time_s - kept.time_s) * speed > APART_DEG for kept in crossings):
+            crossings.append(crossing)
+    return crossings
+
+
+def rough_speed_deg_s(times_s: Times, features: Features) -> float:
+    """The speed that the pattern's pace suggests. It means nothing unless the wafer turns."""
+    lags = LAGS[len(times_s) // 2 >= LAGS]
+    change = np.empty(len(lags))
+    for index, lag in enumerate(lags):
+        at = np.linspace(0, len(times_s) - 1 - lag, LAG_SAMPLES).astype(int)
+        change[index] = np.mean(lengths(flat(features[at + lag]) - flat(features[at])) ** 2)
+    change = np.maximum.accumulate(change) - change[0]  # the change at one frame is largely noise
+    # Wobble and growth go on changing the picture, so each lag is measured against a few times itself.
+    later = np.interp(4 * lags, lags, change)
+    share = change / np.maximum(later, 1e-9)
+    reached = max(int(np.argmax(share >= FORGOTTEN)), 1)
+    memory = np.interp(FORGOTTEN, share[reached - 1 : reached + 1], lags[reached - 1 : reached + 1])
+    return MEMORY_DEG / (max(float(memory), MIN_MEMORY_FRAMES) * float(np.median(np.diff(times_s))))
+
+
+def _peaks(
+    times_s: Times, features: Features, start_s: float, end_s: float, speed: float
+) -> list[tuple[float, float]]:
+    """(moment, score) of each likely crossing from `start_s` to `end_s`."""
+    frame_s = float(np.median(np.diff(times_s[times_s >= start_s][:CHUNK])))
+    step_s = max(REACH_DEG / PAIRS / speed, frame_s)
+    pairs = max(round(REACH_DEG / speed / step_s), 4)
+    margin_s = 2 * pairs * step_s
+    grid_s = np.arange(max(start_s - margin_s, times_s[0]), min(end_s + margin_s, times_s[-1]), step_s)
+    # A long pause in the recording needs no grid.
+    after = np.searchsorted(times_s, grid_s).clip(max=len(times_s) - 1)
+    grid_s = grid_s[times_s[after] - grid_s < margin_s]
+    if len(grid_s) < MIN_PICTURES - 1:
+        return []
+    scores, support = _scan(_moving(times_s, features, grid_s, step_s, STILL_DEG / speed), pairs)
+    moments_s = np.interp(np.arange(len(scores)) / 2, np.arange(len(grid_s)), grid_s)
+    scores *= np.sqrt(support) * (support >= MIN_SUPPORT)
+    apart = max(int(2 * APART_DEG / speed / step_s), 2)
+    highest = np.lib.stride_tricks.sliding_window_view(np.pad(scores, apart), 2 * apart + 1).max(axis=1)
+    wanted = (scores == highest) & (scores > max(MIN_SCAN_SCORE, MIN_SHARE_OF_BEST * scores.max()))
+    wanted &= (moments_s > start_s - 2 * step_s) & (moments_s < end_s + 2 * step_s)
+    return [(float(moments_s[index]), float(scores[index])) for index in np.flatnonzero(wanted)]
+
+
+def _moving(times_s: Times, features: Features, grid_s: Doubles, step_s: float, still_s: float) -> Spectra:
+    """The spectra of the pictures at `grid_s`, less what stands still."""
+    still_s = max(still_s, 1.5 * step_s)
+    parts = []
+    for start in range(0, len(grid_s), BLOCK):
+        at_s = grid_s[start : start + BLOCK]
+        near = slice(*np.searchsorted(times_s, [at_s[0] - 3 * still_s, at_s[-1] + 3 * still_s]))
+        sharp = bells(at_s, times_s[near], 0.5 * step_s)
+        weights = averaging(sharp) - averaging(bells(at_s, times_s[near], still_s))
+        weights[sharp.sum(axis=1) < 0.1] = 0
+        parts.append(spectra(weights @ flat(features[near])))
+    waves = np.concatenate(parts)
+    return evened(waves.view(np.float32).reshape(len(waves), -1)).view(np.complex64).reshape(waves.shape)
+
+
+def _scan(waves: Spectra, pairs: int) -> tuple[Doubles, Doubles]:
+    """At each half step, the best correlation of any mirror, and the share of its pairs that exist."""
+    count = len(waves)
+    energy = lengths(waves.view(np.float32).reshape(count, -1)) ** 2
+    scores, support = np.zeros(2 * count - 1), np.zeros(2 * count - 1)
+    for odd in (0, 1):
+        for start in range(0, count - odd, BLOCK):
+            end = min(start + BLOCK, count - odd)
+            products = np.zeros((end - start, *waves.shape[1:]), np.complex64)
+            norm, used = np.zeros((2, end - start))
+            for lag in range(1 - odd, pairs + 1 - odd):
+                low, high = max(start, lag), min(end, count - odd - lag)
+                if low < high:
+                    here = slice(low - start, high - start)
+                    before, after = slice(low - lag, high - lag), slice(low + lag + odd, high + lag + odd)
+                    products[here] += waves[before] * waves[after]
+                    norm[here] += np.sqrt(energy[before] * energy[after])
+                    used[here] += energy[before] * energy[after] > 0
+            moments = slice(2 * start + odd, 2 * end + odd - 1, 2)
+            scores[moments] = agreement(products).max(axis=(1, 2)) / (norm + 1e-6)
+            support[moments] = used / pairs
+    return scores, support

@@ -1,0 +1,73 @@
+"""What symmetry looks at: the streaks, knots and Kikuchi lines of a picture, without its glow."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rheedd.frames.clip import FULL_SCALE, Pictures
+
+ROWS, COLUMNS = 24, 96
+ROW_HEIGHT = 2.25  # in columns; streaks are tall, so rows can be coarse
+SHARP_COLUMNS = 0.6  # the band kept across the picture, as Gaussian widths
+GLOW_COLUMNS = 3.75
+BLUR_ROWS = 0.5
+# Added before the logarithm, so that noise in the shadow is not blown up.
+FLOOR_OF_MEAN = 0.1
+FLOOR = FULL_SCALE / 256
+COUNTS_PER_LOG = 256
+BATCH = 16  # keeps the work in the processor's cache
+
+Features = NDArray[np.int8]
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+
+
+def features(pictures: Pictures) -> Features:
+    """The band-passed logarithm of one picture, or of each in a stack: ROWS × COLUMNS bytes, at any size."""
+    height, width = pictures.shape[-2:]
+    down, across = _filters(height, width)
+    stack = pictures.reshape(-1, height, width)
+    result = np.empty((len(stack), ROWS, COLUMNS), np.int8)
+    for start in range(0, len(stack), BATCH):
+        light = stack[start : start + BATCH].astype(np.float32)
+        light += FLOOR_OF_MEAN * light.mean(axis=(1, 2), keepdims=True) + FLOOR
+        result[start : start + BATCH] = np.rint(down @ np.log(light, out=light) @ across).clip(-127, 127)
+    return result.reshape(*pictures.shape[:-2], ROWS, COLUMNS)
+
+
+def flat(stack: Features) -> Floats:
+    """One row of numbers for each picture."""
+    return stack.reshape(len(stack), ROWS * COLUMNS).astype(np.float32)
+
+
+def bells(at: Doubles, samples: Doubles, width: float) -> Floats:
+    """Gaussian weights of `samples`, one row for each of `at`."""
+    distance = ((at[:, None] - samples) / width).astype(np.float32)
+    # Cut off, because the denormal numbers in the tails make a matrix product many times slower.
+    return np.where(np.abs(distance) < 5, np.exp(-0.5 * np.minimum(distance**2, 25)), np.float32(0))
+
+
+def averaging(weights: Floats) -> Floats:
+    """The same weights, with each row summing to one. An empty row stays empty."""
+    return np.asarray(weights / np.maximum(weights.sum(axis=1, keepdims=True), np.float32(1e-6)))
+
+
+def lengths(rows: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)))
+
+
+def evened(rows: Floats) -> Floats:
+    """Rows of nearly equal length, so that no flash outvotes the rest and no blank frame is blown up."""
+    energy = lengths(rows) ** 2
+    return np.asarray(rows / np.sqrt(energy + 0.3 * energy.mean() + 1e-3)[:, None])
+
+
+@cache
+def _filters(height: int, width: int) -> tuple[Floats, Floats]:
+    def blur(new: int, old: int, sigma: float) -> Floats:
+        centres = (np.arange(old) + 0.5) * new / old
+        return averaging(bells(np.arange(new) + 0.5, centres, max(sigma, 0.6 * new / old)))
+
+    across = blur(COLUMNS, width, SHARP_COLUMNS) - blur(COLUMNS, width, GLOW_COLUMNS)
+    return blur(ROWS, height, BLUR_ROWS), np.ascontiguousarray(across.T) * np.float32(COUNTS_PER_LOG)
