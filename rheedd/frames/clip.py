@@ -20,3 +20,4 @@ class Clip:
     times_s: Times  # of each picture, from the recording's first frame; strictly rising
     frame_times_s: Times  # of every frame in the recording, kept or not: a frame's number is its index here
     warnings: tuple[str, ...] = ()  # what was wrong with the file, such as being cut short
+    cut_short: bool = False  # the file ends before its header says it does

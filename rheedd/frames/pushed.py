@@ -51,7 +51,7 @@ def decode_frame(parts: Sequence[bytes | memoryview], now: float, delay_s: float
         raise InputError(f"{shape} take {expected} bytes, but {len(parts[1])} came")
     if not -MAX_BEHIND_S <= header.time - now <= MAX_AHEAD_S:
         raise InputError(
-            f"the frame's time is {header.time - now:+.3g} s from now; send Unix seconds on the daemon's clock"
+            f"the frame's time is {header.time - now:+.3g} s off; send Unix seconds on the daemon's clock"
         )
     pixels = np.frombuffer(parts[1], DTYPES[header.dtype]).reshape(header.height, header.width)
     return LiveFrame(header.time - delay_s, pixels, header.time_uncertainty_s)

@@ -13,7 +13,7 @@ import av
 import numpy as np
 
 from rheedd.errors import InputError
-from rheedd.frames.clip import FULL_SCALE, Clip, Pictures
+from rheedd.frames.clip import FULL_SCALE, Clip, Pictures, Times
 from rheedd.frames.geometry import combined
 from rheedd.frames.limits import check_length, check_size
 from rheedd.frames.prepare import Frame, bits, prepare, size, usable
@@ -26,7 +26,7 @@ MAX_STACK_BYTES = 220 * 2**20  # 11 minutes of default pictures at 18 a second
 MIN_GAP_S = 1 / 35  # keeps all of 30 frames a second, and one in four of 120
 SHORT_FRAMES = 300  # so few frames are all kept, however fast
 MISSING_END_S = 0.5
-PROGRESS_EVERY = 32
+PROGRESS_EVERY = 8
 MIN_SENSOR_BITS = 10
 
 Recording = Video | Stills
@@ -38,15 +38,18 @@ def read_clip(
     *,
     fps: float = 18.0,
     progress: Callable[[float], None] | None = None,
+    until_s: float = math.inf,
 ) -> Clip:
-    """`fps` serves where the file has no times. `progress` is told the fraction done."""
+    """`fps` serves where the file has no times. `progress` is told the fraction done, every few frames."""
     with open_recording(path) as recording:
         reader = _Reader(recording, preparation, fps)
         for stamp_s, frame in recording:
             reader.add(stamp_s, frame)
             if progress and len(reader.stamps_s) % PROGRESS_EVERY == 0:
                 progress(reader.fraction_done())
-        clip = reader.finish()
+            if reader.elapsed_s() > until_s:
+                return reader.finish(to_the_end=False)
+        clip = reader.finish(to_the_end=True)
     if progress:
         progress(1.0)
     return clip
@@ -124,13 +127,16 @@ class _Reader:
             if usable(picture) and not (isinstance(frame, av.VideoFrame) and frame.is_corrupt):
                 self._stack.add(number, picture)
 
-    def fraction_done(self) -> float:
-        if self._recording.declared_frames:
-            return min(len(self.stamps_s) / self._recording.declared_frames, 1.0)
-        done = (self.stamps_s[-1] - self.stamps_s[0]) / (self._recording.declared_s or math.inf)
-        return min(done, 1.0) if done > 0 else 0.0
+    def elapsed_s(self) -> float:
+        elapsed_s = self.stamps_s[-1] - self.stamps_s[0]
+        return elapsed_s if elapsed_s > 0 else (len(self.stamps_s) - 1) / self._fps
 
-    def finish(self) -> Clip:
+    def fraction_done(self) -> float:
+        if self._recording.declared_s:
+            return min(self.elapsed_s() / self._recording.declared_s, 1.0)
+        return min(len(self.stamps_s) / (self._recording.declared_frames or math.inf), 1.0)
+
+    def finish(self, *, to_the_end: bool) -> Clip:
         if not self.stamps_s:
             raise InputError("no frame of it can be decoded; it may be damaged, or still being written")
         times_s, guessed = repair(np.array(self.stamps_s), self._fps)
@@ -138,8 +144,9 @@ class _Reader:
         pictures = self._stack.finish()
         if self._bits == 16 and len(pictures):
             pictures <<= _unused_bits(int(pictures.max()))
-        warnings = [guessed, *self._faults(times_s[-1], np.diff(times_s).max(initial=0))]
-        return Clip(pictures, times_s[self._stack.numbers], times_s, tuple(filter(None, warnings)))
+        shortfall = self._shortfall(times_s) if to_the_end else None
+        warnings = tuple(filter(None, [shortfall or self._damage(), guessed, self._change_of_size()]))
+        return Clip(pictures, times_s[self._stack.numbers], times_s, warnings, shortfall is not None)
 
     def _is_due(self, time_s: float) -> bool:
         if 0 < abs(time_s - self._last_due_s) < self._min_gap_s:
@@ -151,18 +158,18 @@ class _Reader:
         self._passed = 0
         return True
 
-    def _faults(self, end_s: float, longest_gap_s: float) -> Iterator[str]:
-        declared_s = self._recording.declared_s
-        if (
-            declared_s - end_s > longest_gap_s + MISSING_END_S
-            and len(self.stamps_s) != self._recording.declared_frames
-        ):
-            yield f"cut short: only {end_s:.1f} s of its {declared_s:.1f} s could be read"
-        elif self._recording.damaged:
-            yield "damaged or cut short: some frames could not be decoded"
-        if len(self._sizes) > 1:
-            (width, height), (new_width, new_height) = self._sizes[:2]
-            yield f"its frames change size, from {width}×{height} to {new_width}×{new_height}"
+    def _shortfall(self, times_s: Times) -> str | None:
+        declared_s, slack_s = self._recording.declared_s, np.diff(times_s).max(initial=0) + MISSING_END_S
+        if declared_s - times_s[-1] < slack_s or len(times_s) == self._recording.declared_frames:
+            return None
+        return f"cut short: only {times_s[-1]:.1f} s of its {declared_s:.1f} s could be read"
+
+    def _damage(self) -> str | None:
+        return "damaged or unfinished: some frames could not be decoded" if self._recording.damaged else None
+
+    def _change_of_size(self) -> str | None:
+        sizes = [f"{width}×{height}" for width, height in self._sizes[:2]]
+        return f"its frames change size, from {' to '.join(sizes)}" if len(sizes) > 1 else None
 
 
 def _unused_bits(brightest: int) -> int:

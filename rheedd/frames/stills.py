@@ -10,9 +10,7 @@ import numpy as np
 
 from rheedd.errors import InputError
 from rheedd.frames.geometry import Pixels
-from rheedd.frames.limits import MAX_STILL_BYTES, check_length, check_size
-
-STILL_ENDINGS = frozenset({".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp", ".pgm", ".img"})
+from rheedd.frames.limits import MAX_STILL_BYTES, STILL_ENDINGS, check_length, check_size
 
 KSA_SIGNATURE = slice(39, 45)
 KSA_HEADER_BYTES = {b"KSA00F": 640, b"KSA00J": 685}
@@ -30,7 +28,9 @@ class Stills:
     def __init__(self, path: Path) -> None:
         self.paths = list_stills(path) if path.is_dir() else [path]
         if not self.paths:
-            raise InputError(f"no stills in this folder ({', '.join(sorted(STILL_ENDINGS))})")
+            raise InputError(
+                "no stills (PNG, TIFF, JPEG, BMP or kSA .img) in this folder; name videos one by one"
+            )
         self.declared_frames = len(self.paths)
         self.damaged = 0
         check_length(self.declared_frames, 0)
