@@ -42,6 +42,9 @@ class Analysis(Fit):
         default=[], description="Moments about which the video is mirror-symmetric, strongest first"
     )
     segments: list[Segment] = Field(default=[], description="Every steady stretch, in order")
+    warnings: list[str] = Field(
+        default=[], description="What is wrong with the file, such as being cut short"
+    )
     shadows_s: list[tuple[float, float]] = Field(
         default=[], description="Start and end of each time that a holder's shadow dims the pattern"
     )

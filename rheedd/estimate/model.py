@@ -48,15 +48,15 @@ class ModelInfo(Strict):
 
 
 class Model:
-    """Runs a network on one core."""
+    """Runs a network on one core. `content` stands in for the file, for a caller that has read it already."""
 
-    def __init__(self, path: Path | None = None) -> None:
+    def __init__(self, path: Path | None = None, content: bytes | None = None) -> None:
         self.path = path or BUNDLED
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
-            content = self.path.read_bytes()
+            content = self.path.read_bytes() if content is None else content
             self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise InputError(f"{self.path}: cannot load the model: {error}") from error
@@ -65,6 +65,9 @@ class Model:
             self.info = ModelInfo.model_validate_json(metadata)
         except (KeyError, ValidationError) as error:
             raise InputError(f"{self.path}: not made by `rheedd train`, or by a newer rheedd") from error
+
+    def __deepcopy__(self, memo: object) -> "Model":
+        return self  # it never changes
 
     def preparation(self, crop: Crop | None = None, orientation: Orientation | None = None) -> Preparation:
         """The preparation that the model was trained with, except where the configuration says otherwise."""

@@ -63,8 +63,8 @@ class Stock:
 
 def main(
     output: Annotated[Path, typer.Option("-o", "--output")],
-    chunks: int = 5000,
-    steps: int = 30000,
+    chunks: int = 3400,
+    steps: int = 34000,
     batch_size: int = 1024,
     seed: int = 0,
 ) -> None:

@@ -28,7 +28,7 @@ SHARES = {
 Chunk = tuple[NDArray[np.uint8], NDArray[np.float32], NDArray[np.float32]]
 
 
-def make_chunk(number: int, size: int) -> Chunk:
+def make_chunk(number: int, size: int, shares: dict[str, float] = SHARES) -> Chunk:
     """Pictures, their azimuths, and the period of each one's surface: 0 where the model must not know."""
     cv2.setNumThreads(1)
     rng = np.random.default_rng([FIRST_SEED, number])
@@ -37,7 +37,7 @@ def make_chunk(number: int, size: int) -> Chunk:
     periods_deg = np.zeros(size, np.float32)
     for start in range(0, size, FRAMES_A_SCENE):
         part = slice(start, start + FRAMES_A_SCENE)
-        kind = str(rng.choice(list(SHARES), p=list(SHARES.values())))
+        kind = str(rng.choice(list(shares), p=list(shares.values())))
         pictures[part] = [_recorded(rng, frame) for frame in _frames(rng, kind, azimuths_deg[part].tolist())]
         if kind in SURFACES and SURFACES[kind].crystal == ZINC_BLENDE_001:
             periods_deg[part] = SURFACES[kind].period_deg
@@ -61,7 +61,7 @@ def _recorded(rng: np.random.Generator, frame: NDArray[np.uint8]) -> NDArray[np.
     if rng.random() < 0.7:
         # Video codecs smooth grain away before they lose detail, and a coloured screen has little luma.
         dimmed = cv2.convertScaleAbs(cv2.GaussianBlur(frame, (3, 3), 0.6), alpha=rng.uniform(0.3, 1))
-        quality = (cv2.IMWRITE_JPEG_QUALITY, int(rng.uniform(30, 95)))
+        quality = (cv2.IMWRITE_JPEG_QUALITY, int(rng.uniform(20, 95)))
         encoded = cv2.imencode(".jpg", cv2.resize(dimmed, CODEC_SIZE), quality)[1]
         picture = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_GRAYSCALE))
     small = cv2.resize(picture.astype(np.float32), SIZE, interpolation=cv2.INTER_AREA)

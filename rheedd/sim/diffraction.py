@@ -42,6 +42,7 @@ class Diffraction:
         self._basis = np.array(wafer.surface.crystal.rod_basis, np.float32)
 
         rng = np.random.default_rng(wafer.seed)
+        self._narrow_tails = float(rng.choice([0, 0.3]))
         self._steepness = float(rng.uniform(1, 3))
         extras = [(h, k, share * wafer.extra_rod_strength) for h, k, share in wafer.surface.extra_rods]
         self._families = [(h, k, *self._rod_table(rng, h, k, s)) for h, k, s in [(0, 0, 1), *extras]]
@@ -109,7 +110,8 @@ class Diffraction:
             lit = np.flatnonzero(across + along < 40)
             along, across = along[lit], across[lit]
             profile = (1 - wafer.rod_tails) * np.exp(-0.5 * (along + across))
-            profile += wafer.rod_tails * np.maximum(1 / (1 + 0.8 * (along + across)) - 0.031, 0)
+            tails = np.maximum(1 / (1 + 0.8 * (along + across)) - 0.031, 0)
+            profile += wafer.rod_tails * tails * np.exp(-self._narrow_tails * across)
             profile += wafer.knot_strength * np.exp(-0.5 * (along / KNOT_WIDTH**2 + across))
             # Fade out at the edge of the rod's cell, where its neighbour takes over.
             profile *= np.minimum(8 * (0.5 - np.maximum(abs(miss[0, lit]), abs(miss[1, lit]))), 1)

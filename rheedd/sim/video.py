@@ -11,7 +11,8 @@ from rheedd.frames.writer import write_video
 from rheedd.sim.camera import Camera
 from rheedd.sim.scene import Scene
 
-MISTIMED_SHARE = 0.07  # of frames, which show the picture before or after their own
+GRAB_JITTER_FRAMES = 0.08
+MAX_RATE_MISMATCH = 0.015  # between the camera and the grabber
 EXPOSURE_SHARE = 0.5  # of the time between frames
 HAZE_PERIOD_S = 97.0
 HAZE_SWING = 0.3
@@ -24,12 +25,14 @@ def grabbed_frames(
 ) -> Iterator[tuple[float, NDArray[np.uint8]]]:
     """Times and grey frames. A grabber out of step with the camera repeats some frames and skips others."""
     rng = np.random.default_rng(seed)
+    camera_fps = fps * (1 + rng.choice((-1, 1)) * rng.uniform(0.1, 1) * MAX_RATE_MISMATCH)
+    phase = rng.random()
     shown, frame = None, np.empty((0, 0), np.uint8)
     for number in range(round(seconds * fps)):
-        slip = int(rng.choice((-1, 1))) if number and rng.random() < MISTIMED_SHARE else 0
-        if shown is None or number + slip > shown:
-            shown = number + slip
-            time_s = shown / fps
+        nearest = round(number / fps * camera_fps + phase + rng.normal(0, GRAB_JITTER_FRAMES))
+        if shown is None or nearest > shown:
+            shown = nearest
+            time_s = max(float((shown - phase) / camera_fps), 0)
             sweep_deg = azimuth_at(time_s + EXPOSURE_SHARE / fps) - azimuth_at(time_s)
             haze = 1 + HAZE_SWING * cos(2 * pi * time_s / HAZE_PERIOD_S + seed)
             frame = camera.expose(azimuth_at(time_s), sweep_deg, haze)
