@@ -1,0 +1,50 @@
+"""`rheedd check VIDEO`: the crop and orientation for a new camera."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rheedd.config import Config
+    from rheedd.report.camera import Survey
+    from rheedd.results import Analysis
+
+FLIP_NOTE = "A mirrored picture cannot be told from a plain one. `flip` only reverses the sign of the angles."
+
+
+def check_video(video: Path, config: "Config", picture: Path | None) -> bool:
+    """Prints what it finds and draws it. Returns whether the present settings hold the pattern."""
+    from rheedd.estimate.model import Model
+    from rheedd.report.camera import draw_survey, survey
+    from rheedd.report.summary import printable
+
+    model = Model(config.model)
+    found = survey(video, model, model.preparation(config.crop, config.orientation), config.fps)
+    picture = picture or Path(f"{video.absolute().stem}-crop.png")
+    draw_survey(picture, found)
+    for line in [*_findings(found), f"The crop is drawn in {picture}"]:
+        print(printable(line))
+    return found.suggested is None
+
+
+def _findings(found: "Survey") -> list[str]:
+    lines = [f"{found.present.analysis.video}, with the present settings: {_outcome(found.present.analysis)}"]
+    lines += [f"Warning: {warning}" for warning in found.present.analysis.warnings]
+    if found.suggested is None:
+        return [*lines, "The crop holds the pattern, and the shadow edge is on top. Keep both."]
+    crop, orientation = found.suggested.preparation.crop, found.suggested.preparation.orientation
+    return [
+        *lines,
+        f"As it is, {found.complaint}. Put this in the configuration:",
+        "",
+        f"orientation: {{turn_deg: {orientation.turn_deg}, flip: {str(orientation.flip).lower()}}}",
+        f"crop: {{top: {crop.top}, left: {crop.left}, right: {crop.right}, bottom: {crop.bottom}}}",
+        "",
+        f"With that: {_outcome(found.suggested.analysis)}",
+        *([FLIP_NOTE] if orientation != found.present.preparation.orientation else []),
+    ]
+
+
+def _outcome(analysis: "Analysis") -> str:
+    if analysis.status == "locked":
+        return f"locked, within {analysis.uncertainty_deg:.2f}°"
+    return f"{analysis.status.replace('_', ' ')} ({analysis.reason})"

@@ -1,0 +1,102 @@
+"""An Analysis in a grower's words, for the terminal and for the head of a report."""
+
+import math
+from collections.abc import Mapping
+
+from rheedd.angles import DEG_S_PER_RPM, fold, wrap
+from rheedd.results import Analysis, Fit, Segment
+
+Directions = Mapping[str, float]
+
+MAX_LISTED = 4
+HEADLINES = {"locked": "locked", "ambiguous": "ambiguous", "no_lock": "no lock", "error": "error"}
+
+
+def or_axes(directions: Directions, period_deg: float) -> Directions:
+    """The configured directions, or else the two axes of the model's period, named by their azimuths."""
+    return directions or {f"{azimuth_deg:g}°": azimuth_deg for azimuth_deg in (0.0, period_deg / 2)}
+
+
+def told_apart(directions: Directions, period_deg: float) -> Directions:
+    """Directions that look the same in this period become one, as in "[110] or [1-10]"."""
+    names: dict[float, list[str]] = {}
+    for name, azimuth_deg in directions.items():
+        names.setdefault(fold(round(azimuth_deg, 6), period_deg), []).append(name)
+    return {" or ".join(alike): azimuth_deg for azimuth_deg, alike in names.items()}
+
+
+def passes_s(analysis: Analysis, azimuth_deg: float) -> list[float]:
+    """The moments at which the turning wafer passes that azimuth."""
+    times_s: list[float] = []
+    for segment in analysis.segments:
+        if segment.azimuth_deg is None or not segment.rate_deg_s or segment.period_deg < analysis.period_deg:
+            continue
+        repeat_s = analysis.period_deg / abs(segment.rate_deg_s)
+        first_s = segment.time_s + (azimuth_deg - segment.azimuth_deg) / segment.rate_deg_s % repeat_s
+        times_s += [
+            first_s + n * repeat_s for n in range(math.floor((segment.end_s - first_s) / repeat_s) + 1)
+        ]
+    return times_s
+
+
+def printable(text: str) -> str:
+    """A file's name may hold codes that a terminal would obey."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
+def headline(analysis: Analysis) -> str:
+    return f"{printable(analysis.video)}: {HEADLINES[analysis.status]}"
+
+
+def facts(analysis: Analysis, directions: Directions) -> list[tuple[str, str]]:
+    """Pairs of a label and its text."""
+    rows = [("Why", analysis.reason)] if analysis.reason else []
+    rows += [("Warning", warning) for warning in analysis.warnings]
+    if analysis.azimuth_deg is not None:
+        directions = told_apart(directions, analysis.period_deg)
+        place = _nearest(analysis.azimuth_deg, analysis.period_deg, directions)
+        rows.append(("Azimuth", f"{_azimuth(analysis)} at {analysis.time_s:.2f} s, {place}"))
+        rows.append(("Rotation", _rotation(analysis)))
+        passes = {name: passes_s(analysis, azimuth_deg) for name, azimuth_deg in directions.items()}
+        rows += [(f"On {name}", _moments(times_s)) for name, times_s in passes.items() if times_s]
+    elif analysis.mirror_times_s:
+        rows.append(("Mirrors", _moments(analysis.mirror_times_s)))
+    if len(analysis.segments) > 1:
+        rows += [("Stretch", _stretch(segment)) for segment in analysis.segments]
+    rows.append(("Frames", str(analysis.frames)))
+    return [(printable(label), printable(text)) for label, text in rows]
+
+
+def as_text(analysis: Analysis, directions: Directions) -> str:
+    rows = facts(analysis, directions)
+    width = max(len(label) for label, _ in rows)
+    return "\n".join([headline(analysis), *(f"  {label:<{width}}  {text}" for label, text in rows)])
+
+
+def _azimuth(fit: Fit) -> str:
+    modulo = f" modulo {fit.period_deg:g}°" if fit.status == "ambiguous" else ""
+    return f"{fit.azimuth_deg:.2f}° ± {fit.uncertainty_deg:.2f}°{modulo}"
+
+
+def _nearest(azimuth_deg: float, period_deg: float, directions: Directions) -> str:
+    apart_deg = {name: wrap(azimuth_deg - own_deg, period_deg) for name, own_deg in directions.items()}
+    name = min(apart_deg, key=lambda name: abs(apart_deg[name]))
+    return f"which is {apart_deg[name]:+.2f}° from {name}"
+
+
+def _rotation(fit: Fit) -> str:
+    if not fit.rate_deg_s:
+        return "at rest"
+    return f"{fit.rate_deg_s / DEG_S_PER_RPM:+.4f} rpm ({fit.rate_deg_s:+.3f}°/s)"
+
+
+def _stretch(segment: Segment) -> str:
+    span = f"{segment.time_s:.1f} to {segment.end_s:.1f} s"
+    if segment.azimuth_deg is None:
+        return f"{span}: no lock"
+    return f"{span}: {_azimuth(segment)}, {_rotation(segment)}"
+
+
+def _moments(times_s: list[float]) -> str:
+    more = f", and {len(times_s) - MAX_LISTED} more" if len(times_s) > MAX_LISTED else ""
+    return "at " + ", ".join(f"{time_s:.2f} s" for time_s in times_s[:MAX_LISTED]) + more

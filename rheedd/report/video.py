@@ -1,0 +1,154 @@
+"""The picture report of one recording: all that a grower needs to judge a lock, or to mend a refusal."""
+
+import textwrap
+import warnings
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.projections.polar import PolarAxes
+
+from rheedd.analysis import Evidence
+from rheedd.errors import InputError
+from rheedd.files import replacing
+from rheedd.frames.clip import FULL_SCALE, Clip
+from rheedd.frames.prepare import Frame
+from rheedd.report.azimuthal import draw_map, draw_unrolled, profiles
+from rheedd.report.line import azimuths_at, draw_line
+from rheedd.report.stills import WHOLE, draw_crop, draw_picture, enlarged, look_up
+from rheedd.report.summary import Directions, facts, headline, or_axes, passes_s, printable, told_apart
+from rheedd.results import Analysis
+
+STATUS_COLOURS = {"locked": "#1a7f37", "ambiguous": "#b26a00", "no_lock": "#c62828", "error": "#c62828"}
+DPI = 100
+WIDTH_IN, LINE_IN, STILLS_IN, PLOTS_IN = 13.0, 0.21, 2.7, 4.8
+TEXT_COLUMNS = 140
+MAX_FACTS = 12
+MAX_STILLS = 6
+STILLS_WITHOUT_LOCK = 3
+NEAR_DEG = 0.5
+MAX_MAP_TURN_DEG = 360
+
+
+def write_report(
+    folder: Path, analysis: Analysis, evidence: Evidence, directions: Directions, name: str | None = None
+) -> Path:
+    """Writes `name`.png, by default named after the video, and returns its path."""
+    directions = or_axes(directions, evidence.period_deg)
+    directions = {printable(name): azimuth_deg for name, azimuth_deg in directions.items()}
+    rows = [(label, textwrap.wrap(text, TEXT_COLUMNS)) for label, text in facts(analysis, directions)]
+    rows = rows[:MAX_FACTS]
+    heights_in = [LINE_IN * (2.5 + sum(len(lines) for _, lines in rows)), STILLS_IN, PLOTS_IN]
+    heights_in = heights_in if len(evidence.clip.times_s) > 1 else heights_in[:2]
+    figure = Figure(figsize=(WIDTH_IN, sum(heights_in)), dpi=DPI, layout="constrained")
+    head, stills, *plots = figure.subfigures(len(heights_in), 1, height_ratios=heights_in)
+    _draw_head(head, analysis, rows, heights_in[0])
+    _draw_stills(stills, analysis, evidence, directions)
+    for part in plots:
+        _draw_plots(part, analysis, evidence, directions)
+    folder.mkdir(parents=True, exist_ok=True)
+    return save(figure, folder / f"{name or evidence.path.absolute().stem}.png")
+
+
+def save(figure: Figure, path: Path) -> Path:
+    with replacing(path) as draft, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks
+        figure.savefig(draft, format="png", pil_kwargs={"compress_level": 3})
+    return path
+
+
+def _draw_head(
+    part: SubFigure, analysis: Analysis, rows: list[tuple[str, list[str]]], height_in: float
+) -> None:
+    step = LINE_IN / height_in
+    title = headline(analysis)
+    title = title if len(title) <= 90 else f"…{title[-89:]}"
+    colour = STATUS_COLOURS[analysis.status]
+    part.text(0.012, 1 - 1.5 * step, title, size=15, weight="bold", color=colour, parse_math=False)
+    indent = 0.022 + 0.0072 * max(len(label) for label, _ in rows)
+    height = 1 - 2.9 * step
+    for label, lines in rows:
+        part.text(0.012, height, label, size=10, weight="bold", parse_math=False)
+        for line in lines:
+            part.text(indent, height, line, size=10, parse_math=False)
+            height -= step
+
+
+def _draw_stills(part: SubFigure, analysis: Analysis, evidence: Evidence, directions: Directions) -> None:
+    clip, preparation = evidence.clip, evidence.preparation
+    chosen = _on_directions(analysis, clip, directions) or _without_azimuth(analysis, clip)
+    first, *frames = _frames(evidence, [clip.times_s[index] for _, index in chosen])
+    panels = part.subplots(1, 1 + max(len(chosen), 2), squeeze=False)[0]
+    for panel in panels:
+        panel.set_axis_off()
+    if first is not None:
+        whole = enlarged(first, preparation.orientation, WHOLE)
+        white = None if len(clip.times_s) else max(FULL_SCALE / 4, float(whole.max()))  # dark must look dark
+        draw_crop(panels[0], whole, preparation.crop, "#ffd54f", "The whole frame, and the crop", white)
+    for panel, (title, index), frame in zip(panels[1:], chosen, frames, strict=False):
+        picture = clip.pictures[index]
+        if frame is not None:
+            picture = enlarged(frame, preparation.orientation, preparation.crop)
+        draw_picture(
+            panel,
+            picture,
+            f"{title}\nframe {clip.number_at(clip.times_s[index])}, {clip.times_s[index]:.2f} s",
+        )
+
+
+def _frames(evidence: Evidence, times_s: list[float]) -> list[Frame | None]:
+    """The first usable frame, then those at these times."""
+    clip = evidence.clip
+    times_s = [clip.times_s[0] if len(clip.times_s) else 0.0, *times_s]
+    try:
+        return look_up(evidence.path, [(clip.number_at(time_s), time_s) for time_s in times_s])
+    except InputError:  # the file has gone since: the clip's small pictures will do
+        return [None] * len(times_s)
+
+
+def _on_directions(analysis: Analysis, clip: Clip, directions: Directions) -> list[tuple[str, int]]:
+    """For each direction that the wafer passes, a title and the picture that shows it best."""
+    chosen = []
+    for name, azimuth_deg in list(told_apart(directions, analysis.period_deg).items())[:MAX_STILLS]:
+        options = []
+        for time_s in passes_s(analysis, azimuth_deg):
+            index = int(np.abs(clip.times_s - time_s).argmin())
+            off_deg = float(np.diff(azimuths_at(analysis, np.array([time_s, clip.times_s[index]])))[0])
+            if np.isfinite(off_deg):
+                # Of the frames that are near enough, the brightest has no holder's shadow on it.
+                options.append((max(abs(off_deg), NEAR_DEG), -clip.pictures[index].mean(), off_deg, index))
+        if options:
+            *_, off_deg, index = min(options)
+            chosen.append((f"{name}  ({off_deg:+.2f}° off)", index))
+    return chosen
+
+
+def _without_azimuth(analysis: Analysis, clip: Clip) -> list[tuple[str, int]]:
+    if not len(clip.times_s):
+        return []
+    mirrors = [int(np.abs(clip.times_s - time_s).argmin()) for time_s in analysis.mirror_times_s]
+    spread = np.unique(np.linspace(0, len(clip.times_s) - 1, STILLS_WITHOUT_LOCK).astype(int)).tolist()
+    chosen = [("Mirror-symmetric", index) for index in mirrors]
+    return (chosen + [("The crop", index) for index in spread if index not in mirrors])[:STILLS_WITHOUT_LOCK]
+
+
+def _draw_plots(part: SubFigure, analysis: Analysis, evidence: Evidence, directions: Directions) -> None:
+    left, right = part.subfigures(1, 2, width_ratios=[1.75, 1])
+    draw_line(left, analysis, evidence, directions)
+    clip = evidence.clip
+    longest = [segment for segment in analysis.segments if segment.time_s == analysis.time_s]
+    azimuths_deg = azimuths_at(analysis.model_copy(update={"segments": longest}), clip.times_s)
+    known = np.flatnonzero(np.isfinite(azimuths_deg))
+    if not analysis.rate_deg_s or len(known) < 2:
+        draw_unrolled(right.add_subplot(), profiles(clip.pictures), clip.times_s)
+        return
+    count = np.count_nonzero(np.abs(azimuths_deg[known] - azimuths_deg[known[0]]) <= MAX_MAP_TURN_DEG)
+    turn = slice(known[0], known[0] + max(count, 2))
+    named = directions if analysis.status == "locked" else {}
+    draw_map(
+        cast(PolarAxes, right.add_subplot(projection="polar")),
+        profiles(clip.pictures[turn]),
+        azimuths_deg[turn],
+        named,
+    )
