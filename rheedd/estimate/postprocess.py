@@ -1,4 +1,4 @@
-"""The paper's frame filter and postprocessor (its equations 3 to 5), on plain arrays.
+"""The paper's choice of frames and its postprocessor (equations 3 to 5), on plain arrays.
 
 The speed is given, never measured. `turned_deg` is the paper's kΔα: the unsigned angle turned so far.
 The result is a sign and an intercept, with no judgement of whether they are right.
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rheedd.angles import fold, wrap
-from rheedd.frames.clip import FULL_SCALE, Pictures
+from rheedd.frames.clip import FULL_SCALE, Clip, Pictures
 
 MIN_MEAN = 0.02
 MIN_DEVIATION = 0.01
@@ -30,6 +30,14 @@ Angles = NDArray[np.float64]
 def well_exposed(picture: Pictures) -> bool:
     levels = picture / np.float32(FULL_SCALE)
     return bool(levels.mean() >= MIN_MEAN and levels.std() >= MIN_DEVIATION)
+
+
+def one_turn(clip: Clip, azimuths_deg: Angles) -> NDArray[np.intp]:
+    """The well-exposed pictures of the 360° after the zero frame, or of the last 360° if that is cut short."""
+    turned_deg = azimuths_deg * np.sign(azimuths_deg[-1] - azimuths_deg[0])
+    start_deg = max(min(0.0, turned_deg[-1] - 360), turned_deg[0])
+    inside = np.flatnonzero((turned_deg >= start_deg) & (turned_deg <= start_deg + 360))
+    return inside[np.array([well_exposed(clip.pictures[number]) for number in inside], bool)]
 
 
 def residuals(predicted_deg: Angles, turned_deg: Angles, sign: int, period_deg: float) -> Angles:

@@ -57,6 +57,7 @@ def _trace(network: nn.Module, example: torch.Tensor) -> onnx.ModelProto:
 
 def load_weights(network: nn.Module, path: Path) -> None:
     """Gives `network` the weights of a file exported from one of the same kind."""
+    Model(path)  # says what is wrong with a file that is no model
     graph = onnx.load_model_from_string(path.read_bytes()).graph
     stored = {tensor.name: torch.tensor(onnx.numpy_helper.to_array(tensor)) for tensor in graph.initializer}
     for node in graph.node:  # the exporter stores equal tensors once

@@ -28,6 +28,7 @@ class Plan:
     final_learning_rate: float = 0.0
     restart_steps: int | None = None  # the first of a series of cosines, each twice as long as the last
     round_steps: int = 500
+    save_every_s: float = 0.0  # saving a large network takes longer than a round on a GPU
     clip_gradients: bool = False
     seed: int = 0
 
@@ -77,7 +78,7 @@ def train(
     """Trains in place, on `best_device()`, and leaves the network there in evaluation mode.
 
     `batch(step)` gives inputs and targets on that device. With `validate`, the network ends with the weights
-    of the round for which that was lowest. A `checkpoint` is saved each round, and resumed if it exists.
+    of the round for which that was lowest. A `checkpoint` is saved as it goes, and resumed if it exists.
     """
     device = best_device()
     _place(network, device)
@@ -90,8 +91,8 @@ def train(
             network.load_state_dict(saved["network"])
             optimiser.load_state_dict(saved["optimiser"])
             rounds, best = [Round(**fields) for fields in saved["rounds"]], saved["best"]
-    done, spent_s = (rounds[-1].step, rounds[-1].seconds) if rounds else (0, 0.0)
-    started = time.monotonic() - spent_s
+    done, saved_s = (rounds[-1].step, rounds[-1].seconds) if rounds else (0, 0.0)
+    started = time.monotonic() - saved_s
 
     for first in range(done, plan.steps, plan.round_steps):
         steps = range(first, min(first + plan.round_steps, plan.steps))
@@ -110,7 +111,8 @@ def train(
         if score is not None and all(past.validation is None or score < past.validation for past in rounds):
             best = {name: value.clone() for name, value in network.state_dict().items()}
         rounds.append(Round(steps.stop, time.monotonic() - started, mean_loss, score))
-        if checkpoint:
+        if checkpoint and rounds[-1].seconds - saved_s >= plan.save_every_s:
+            saved_s = rounds[-1].seconds
             state = {"network": network.state_dict(), "optimiser": optimiser.state_dict(), "best": best}
             with replacing(checkpoint) as draft:
                 torch.save({**state, "plan": asdict(plan), "rounds": [asdict(r) for r in rounds]}, draft)

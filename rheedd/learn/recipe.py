@@ -18,7 +18,7 @@ class Recipe(Strict):
     """A setting that is None takes the recipe's own default."""
 
     name: Name = "fast"
-    period_deg: float = Field(default=180.0, gt=0, le=360)
+    fps: float = Field(default=18.0, gt=0)  # of stills, which have no times
     crop: Crop = Field(default_factory=Crop)
     orientation: Orientation = Field(default_factory=Orientation)
     size: tuple[int, int] | None = None  # width and height

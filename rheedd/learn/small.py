@@ -62,6 +62,13 @@ def soft_targets(azimuths_deg: Tensor, period_deg: float, width_bins: float = TA
     return torch.softmax(-0.5 * (distance / width_bins) ** 2, dim=1)
 
 
+def surface_targets(azimuths_deg: Tensor, periods_deg: Tensor) -> Tensor:
+    """Targets over 180°: one peak where the surface's period is 180, two where it is 90, none where it is 0."""
+    targets, periods_deg = soft_targets(azimuths_deg, 180), periods_deg[:, None]
+    targets = torch.where(periods_deg == 90, (targets + targets.roll(BINS // 2, dims=1)) / 2, targets)
+    return torch.where(periods_deg == 0, 1 / BINS, targets)
+
+
 def soft_loss(logits: Tensor, targets: Tensor) -> Tensor:
     """Kullback-Leibler divergence, so that 0 is perfect whether a target has one peak, two or none."""
     return nn.functional.kl_div(logits.float().log_softmax(dim=1), targets, reduction="batchmean")
