@@ -97,6 +97,9 @@ class Lead(Message):
     only_at_deg_s: float | None = Field(
         default=None, description="Calibrated at this speed alone; `latency_s` then includes the braking"
     )
+    uncertainty_deg: float | None = Field(
+        default=None, description="95% bound on the calibrated lead, at the speed of its latest trial"
+    )
     calibration_stops: int = Field(default=0, description="Trials behind the calibration")
     learned_stops: int = Field(default=0, description="Recent stops behind the learned correction")
 
@@ -106,6 +109,7 @@ class ControlStatus(Message):
 
     wafer: str | None = Field(default=None, description="The present wafer's name")
     directions: dict[str, float] = Field(default={}, description="Names that may stand for an azimuth")
+    waiting_for: str | None = Field(default=None, description="What an armed stop lacks at this moment")
     offset: StageOffset | None = Field(default=None, description="The stage offset in force")
     offset_reason: str | None = Field(default=None, description="Why there is none")
     lead: Lead = Field(default_factory=Lead, description="The lead of timed stops")
@@ -153,7 +157,7 @@ class StatusRequest(Input):
 
 
 class StopAt(Input):
-    """Arm one stop. The reply has its `id`, and its present state as `stop`. Refused while another is active."""
+    """Arm one stop, unless another is active. The reply has its `id`, and its present state as `stop`."""
 
     cmd: Literal["stop_at"] = "stop_at"
     azimuth_deg: Degrees | Name = Field(description="A number, or a direction's name")

@@ -1,0 +1,117 @@
+"""`rheedd calibrate`: guides a few trial stops, from which the daemon works out the lead."""
+
+import shlex
+import subprocess
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rheedd.cli.control import NoStop, connected, target
+from rheedd.cli.options import ConfigFile
+from rheedd.cli.status import describe_lead
+from rheedd.errors import RheeddError
+
+if TYPE_CHECKING:
+    from rheedd.client import Client
+
+INTRODUCTION = """\
+Each trial stops the wafer, and the live picture shows how far it went on. The first ones will miss the axis,
+so do not calibrate during a growth. Only the controller may stop the wafer, never a hand.
+Trials at one speed give a lead for that speed; trials at two speeds give it for others too.
+"""
+
+
+def calibrate(
+    stops: Annotated[int, typer.Option(min=1, max=24, help="How many trials.")] = 4,
+    command: Annotated[
+        str | None,
+        typer.Option(metavar="'PROGRAM ARG...'", help="Stop the motor by running this, with no shell."),
+    ] = None,
+    subscriber: Annotated[
+        bool, typer.Option("--subscriber", help="The controller, or a plugin, acts on `now` by itself.")
+    ] = False,
+    azimuth: Annotated[str, typer.Option(help="Where to stop, with --command or --subscriber.")] = "0",
+    add: Annotated[bool, typer.Option("--add", help="Keep the trials of earlier calibrations.")] = False,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", min=1, max=3600, help="For each trial.")
+    ] = 600.0,
+    config: ConfigFile = None,
+) -> None:
+    """Measure how early the stop signal must be sent.
+
+    By default you run your own recipe for each trial, so that the delay measured is the one it will have.
+    """
+    if command is not None and subscriber:
+        raise typer.BadParameter("give --command or --subscriber, not both")
+    stop = _runner(command) if command is not None else (lambda: None) if subscriber else None
+    with connected(config) as client:
+        status = client.status()
+        if not status["angle"]:
+            raise NoStop("calibration needs a live picture, and the daemon has had no frames")
+        print(INTRODUCTION)
+        for number in range(stops):
+            then = "the stop is armed" if stop else "run your recipe's timed stop"
+            print(f"Trial {number + 1} of {stops}: set the wafer turning; {then}.", flush=True)
+            before = client.status()["lead"]
+            done = _trial(client, stop, target(client, azimuth), timeout, restart=number == 0 and not add)
+            lead = client.status()["lead"]
+            if done["error_deg"] is None or lead == before:
+                why = (
+                    done["reason"]
+                    if done["error_deg"] is None
+                    else "it turned too far; start at a lower speed"
+                )
+                raise NoStop(f"the trial could not be measured: {why}")
+            print(f"  It came to rest {done['error_deg']:+.2f}° off. Lead: {describe_lead(lead)}.")
+    print("\nThe daemon keeps this lead, until you edit stop.latency_s or stop.deceleration_deg_s2.")
+
+
+def _trial(
+    client: "Client", stop: Callable[[], object] | None, azimuth: float | str, timeout_s: float, restart: bool
+) -> dict[str, Any]:
+    from rheedd.client import ClientError
+
+    try:
+        if not stop:
+            return _watch_recipe(client, timeout_s, restart)
+        client.request("calibrate", timeout_s=timeout_s, restart=restart)
+        return client.stop_at(azimuth, stop, timeout_s)
+    except BaseException:
+        with suppress(ClientError):  # or a later stop, meant in earnest, would be a trial
+            client.request("calibrate", timeout_s=0)
+        raise
+
+
+def _watch_recipe(client: "Client", timeout_s: float, restart: bool) -> dict[str, Any]:
+    events = client.events("stop")
+    _, first = next(events)
+    deadline = client.request("calibrate", timeout_s=timeout_s, restart=restart)["time"] + timeout_s
+    while True:
+        topic, event = next(events)
+        if event["boot_id"] != first["boot_id"]:
+            raise RheeddError("the daemon restarted")
+        if topic == "stop" and event["calibration"]:
+            deadline = float("inf")  # the stop has its own
+            if event["state"] == "now":
+                client.request("stopped", id=event["id"])  # on the operator's word: `stop-at` does not
+            elif event["state"] == "done":
+                return event
+            elif event["state"] not in ("armed", "planned"):
+                raise NoStop(f"the trial ended as {event['state']}: {event['reason']}")
+        elif event["time"] > deadline:
+            raise NoStop(f"no timed stop was armed within {timeout_s:g} s")
+
+
+def _runner(command: str) -> Callable[[], object]:
+    try:
+        program, *arguments = shlex.split(command)
+    except ValueError as error:
+        raise typer.BadParameter("--command needs a program, and closed quotes") from error
+
+    def stop() -> None:
+        if code := subprocess.run([program, *arguments], check=False).returncode:
+            raise RheeddError(f"{program} exited with {code}")
+
+    return stop

@@ -1,0 +1,212 @@
+"""Fits azimuth = sign × stage + offset to steady stretches of the picture and samples of the stage.
+
+At one speed, an error between the two clocks looks exactly like an offset, so the clocks' stated uncertainty
+times the rate goes into the bound. With a standstill or a second speed that error is measured instead, and
+the measurement prevails over what was stated.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rheedd.angles import fold, wrap
+
+Floats = NDArray[np.float64]
+
+OUTLIER_DEG = 3.0
+MAX_OUTLIER_SHARE = 0.2
+MAX_OUTLIER_RUN_S = 0.7  # single samples may be wild; a run of them means that the stage did something else
+MIN_TURNING_SAMPLES = 3
+MIN_SPEED_STEP_DEG_S = 1.5
+
+TRUSTED_CLOCK_S = 1.0
+MIN_SEARCH_S = 30.0
+MAX_SEARCH_S = 120.0
+SEARCH_STEP_DEG = 15.0
+SEARCH_SAMPLES = 160
+RIVAL_SAMPLES = 1.5  # another clock error that explains nearly as many samples must give the same offset
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The picture's azimuth along one line, from `start` to `end` on the picture's clock."""
+
+    start: float
+    end: float
+    azimuth_deg: float
+    rate_deg_s: float
+    bound_deg: float
+    period_deg: float
+    clock_s: float
+
+    def at(self, times: Floats) -> Floats:
+        return self.azimuth_deg + self.rate_deg_s * (times - self.start)
+
+
+class Samples(NamedTuple):
+    times: Floats
+    angles_deg: Floats
+    clock_s: float
+
+
+@dataclass(frozen=True)
+class Match:
+    """In one stretch, the picture's line minus sign × stage, modulo a whole turn."""
+
+    stretch: Stretch
+    difference_deg: float
+    bound_deg: float
+
+
+@dataclass(frozen=True)
+class Pairing:
+    offset_deg: float
+    sign: int
+    bound_deg: float
+    period_deg: float
+    matches: list[Match]
+    clock_error_s: float | None = None
+
+
+class Contradiction(Exception):
+    """The stage did not move as the picture did."""
+
+
+def pair(stretches: list[Stretch], samples: Samples, sign: int) -> Pairing | None:
+    """None if too few samples fall within the stretches. All stretches have the same period."""
+    clock_s = math.hypot(samples.clock_s, max(stretch.clock_s for stretch in stretches))
+    if clock_s <= TRUSTED_CLOCK_S:
+        try:
+            return _with_stated_clock(_matches(stretches, samples, sign, 0.0, clock_s), sign, clock_s)
+        except Contradiction:
+            if measured := _with_measured_clock(stretches, samples, sign, clock_s):
+                return measured
+            raise
+    if measured := _with_measured_clock(stretches, samples, sign, clock_s):
+        return measured
+    matches = _matches(stretches, samples, sign, 0.0, clock_s)
+    slowest = sorted(matches, key=lambda match: (abs(match.stretch.rate_deg_s), -match.stretch.end))[:1]
+    return _with_stated_clock(slowest, sign, clock_s)
+
+
+def speeds_differ(stretches: list[Stretch]) -> bool:
+    return bool(stretches) and _speed_range(stretches) >= MIN_SPEED_STEP_DEG_S
+
+
+def _speed_range(stretches: list[Stretch]) -> float:
+    rates = [stretch.rate_deg_s for stretch in stretches]
+    return max(rates) - min(rates)
+
+
+def _with_stated_clock(matches: list[Match], sign: int, clock_s: float) -> Pairing | None:
+    return _solve(matches, sign, 0.0, clock_s) if matches else None
+
+
+def _with_measured_clock(
+    stretches: list[Stretch], samples: Samples, sign: int, clock_s: float
+) -> Pairing | None:
+    if not speeds_differ(stretches):
+        return None
+    shift_s = _search(stretches, samples, sign, min(max(clock_s, MIN_SEARCH_S), MAX_SEARCH_S))
+    if shift_s is None:
+        return None
+    try:
+        # The second round checks every sample again, at the finely measured clock error.
+        for margin_s in (TRUSTED_CLOCK_S, 0.0):
+            matches = _matches(stretches, samples, sign, shift_s, margin_s)
+            if not speeds_differ([match.stretch for match in matches]):
+                return None
+            pairing = _solve(matches, sign, shift_s, math.inf)
+            shift_s = pairing.clock_error_s or 0.0
+    except Contradiction:
+        return None
+    return pairing
+
+
+def _search(stretches: list[Stretch], samples: Samples, sign: int, reach_s: float) -> float | None:
+    """Roughly, the clock error at which most samples agree on one offset."""
+    period_deg, speed_range = stretches[0].period_deg, _speed_range(stretches)
+    shifts = np.arange(-reach_s, reach_s, min(SEARCH_STEP_DEG / speed_range, TRUSTED_CLOCK_S))
+    step = math.ceil(len(samples.times) / SEARCH_SAMPLES) or 1
+    times, stage = samples.times[::step], sign * samples.angles_deg[::step]
+    radians = 2 * np.pi / period_deg
+    sums, counts = np.zeros(len(shifts), complex), np.zeros(len(shifts))
+    for stretch in stretches:
+        running = np.concatenate([[0], np.cumsum(np.exp(1j * radians * (stretch.at(times) - stage)))])
+        first, last = (np.searchsorted(times, edge + shifts) for edge in (stretch.start, stretch.end))
+        sums += (running[last] - running[first]) * np.exp(-1j * radians * stretch.rate_deg_s * shifts)
+        counts += last - first
+    scores = 2 * np.abs(sums) - counts  # a sample that disagrees counts against
+    best = np.lexsort((np.abs(shifts), -scores.round(2)))[0]
+    rivals = (scores >= scores[best] - RIVAL_SAMPLES) & (
+        np.abs(shifts - shifts[best]) * speed_range > period_deg / 2
+    )
+    elsewhere = np.abs(np.angle(sums * sums[best].conjugate())) > radians * 2 * SEARCH_STEP_DEG
+    return None if scores[best] <= 0 or (rivals & elsewhere).any() else float(shifts[best])
+
+
+def _matches(
+    stretches: list[Stretch], samples: Samples, sign: int, shift_s: float, margin_s: float
+) -> list[Match]:
+    times, stage = samples.times - shift_s, sign * samples.angles_deg
+    found = []
+    for stretch in stretches:
+        # Samples that lie in the stretch for any clock error within the margin. If it is too short for
+        # that, the stage must instead have been steady for the margin's length on both sides.
+        first, last = stretch.start + margin_s, stretch.end - margin_s
+        if last < first and not (len(times) and times[0] <= last and first <= times[-1]):
+            continue
+        inside = (times >= min(first, last)) & (times <= max(first, last))
+        if inside.sum() >= (MIN_TURNING_SAMPLES if stretch.rate_deg_s else 1):
+            found.append(_match(stretch, times[inside], stretch.at(times[inside]) - stage[inside]))
+    return found
+
+
+def _match(stretch: Stretch, times: Floats, differences_deg: Floats) -> Match:
+    centre_deg = np.angle(np.exp(1j * np.radians(differences_deg)).sum(), deg=True)
+    centre_deg += np.median(wrap(differences_deg - centre_deg, 360))
+    residuals = wrap(differences_deg - centre_deg, 360)
+    wild = np.abs(residuals) > OUTLIER_DEG
+    edges = np.flatnonzero(np.diff(wild, prepend=False, append=False))
+    if (
+        wild.mean() > MAX_OUTLIER_SHARE
+        or (times[edges[1::2] - 1] - times[edges[::2]] > MAX_OUTLIER_RUN_S).any()
+    ):
+        raise Contradiction
+    kept = residuals[~wild]
+    scatter_deg = trend_deg = 0.0
+    if (count := len(kept)) > 1:
+        scatter_deg = (2 + 3 / (count - 1)) * kept.std(ddof=1) / math.sqrt(count)  # about Student's t
+        trend_deg = (kept[: count // 2].mean() - kept[count // 2 :].mean()) / 2
+    return Match(
+        stretch, float(centre_deg + kept.mean()), math.hypot(stretch.bound_deg, scatter_deg, trend_deg)
+    )
+
+
+def _solve(matches: list[Match], sign: int, shift_s: float, clock_s: float) -> Pairing:
+    """Least squares for the offset and the clock error, with bounds in place of standard deviations."""
+    period_deg = matches[0].stretch.period_deg
+    rates = np.array([match.stretch.rate_deg_s for match in matches])
+    bounds = np.array([max(match.bound_deg, 1e-3) for match in matches])
+    differences = np.array([match.difference_deg for match in matches])
+    slowest_deg = differences[np.abs(rates).argmin()]
+    apparent = wrap(differences - slowest_deg, period_deg)
+    design = np.column_stack([np.ones_like(rates), rates]) / bounds[:, None]
+    prior = np.diag([0.0, max(clock_s, 1e-6) ** -2])
+    covariance = np.linalg.inv(design.T @ design + prior)
+    offset_deg, error_s = covariance @ design.T @ (apparent / bounds)
+    misfits = np.abs(apparent - offset_deg - rates * error_s) / bounds
+    if max(misfits.max(), abs(error_s) / max(clock_s, 1e-6)) > 1.5:
+        raise Contradiction
+    return Pairing(
+        offset_deg=fold(slowest_deg + offset_deg, period_deg),
+        sign=sign,
+        # The stretches share the model's bias, so together they are no better than the best.
+        bound_deg=max(math.sqrt(covariance[0, 0]), float(bounds.min())),
+        period_deg=period_deg,
+        matches=matches,
+        clock_error_s=shift_s + float(error_s) if speeds_differ([m.stretch for m in matches]) else None,
+    )

@@ -1,0 +1,64 @@
+"""The stage's own angles, in order of time, and what is known of their clock."""
+
+import math
+from bisect import bisect_left
+
+import numpy as np
+
+from rheedd.angles import wrap
+from rheedd.control.pairing import Samples
+from rheedd.messages import StageSample
+
+MIN_SPACING_S = 0.1
+MAX_SAMPLES = 100_000
+SAME_SOURCE_S = 0.5  # samples whose clock is this much worse than the best come from another source
+DOUBT_LASTS_S = 86_400.0
+SLACK_S = 0.01
+
+
+class StageLog:
+    def __init__(self) -> None:
+        self._rows: list[tuple[float, float, float]] = []
+        self._doubt_s = 0.0
+        self._doubt_time = -math.inf
+
+    def add(self, now: float, sample: StageSample) -> bool:
+        """False if it repeats one that is held."""
+        if sample.time - now > sample.time_uncertainty_s + SLACK_S:
+            self.doubt(now, max(sample.time - now, self._doubt_s))
+        row = (sample.time, sample.angle_deg % 360, sample.time_uncertainty_s)
+        index = bisect_left(self._rows, row)
+        for time, _, clock_s in self._rows[max(index - 1, 0) : index + 1]:
+            if abs(time - sample.time) < MIN_SPACING_S and clock_s <= row[2] + SAME_SOURCE_S:
+                return False
+        self._rows.insert(index, row)
+        return True
+
+    def doubt(self, now: float, error_s: float) -> None:
+        """The clock was found this far off, so a later pairing at one speed must not take its word."""
+        self._doubt_s, self._doubt_time = abs(error_s), now
+
+    def clear(self) -> None:
+        self._rows.clear()
+
+    def forget_before(self, time: float) -> None:
+        del self._rows[: max(bisect_left(self._rows, (time,)), len(self._rows) - MAX_SAMPLES)]
+
+    def between(self, now: float, start: float, end: float) -> Samples:
+        rows = self._rows[bisect_left(self._rows, (start,)) : bisect_left(self._rows, (end,))]
+        times, angles, clocks = np.array(rows).reshape(-1, 3).T
+        best = clocks <= clocks.min(initial=math.inf) + SAME_SOURCE_S
+        doubt_s = self._doubt_s if now - self._doubt_time < DOUBT_LASTS_S else 0.0
+        return Samples(times[best], angles[best], float(clocks[best].max(initial=doubt_s)))
+
+    def latest_deg(self) -> float | None:
+        return self._rows[-1][1] if self._rows else None
+
+    def rests_at(self, angle_deg: float, within_deg: float, since: float, for_s: float) -> bool:
+        """Whether the newest samples, all after `since`, have stayed at that angle for so long."""
+        for time, angle, _ in reversed(self._rows):
+            if time < since or abs(wrap(angle - angle_deg, 360)) > within_deg:
+                return False
+            if self._rows[-1][0] - time >= for_s:
+                return True
+        return False
