@@ -1,5 +1,6 @@
 """Frames from a camera, a stream or a replayed recording, each with the Unix time at which it was new."""
 
+import heapq
 import math
 import threading
 import time
@@ -30,6 +31,7 @@ STREAM_OPTIONS = {
 MIN_WAIT_S = 0.001  # a packet that came sooner was lying in a buffer
 REMEMBERED_ARRIVALS = 40
 MAX_LAG_S = 0.5
+LOOK_AHEAD = 6
 
 
 class StreamClock:
@@ -85,9 +87,9 @@ def camera_feed(source: str) -> Feed:
 
 def replay_feed(source: str, fps: float, closed: threading.Event) -> Feed:
     """Gives each frame of a recording when its time has come."""
-    with open_recording(Path(source)) as recording:
+    with open_recording(Path(source), fps) as recording:
         start, last_s = None, -math.inf
-        for number, (stamp_s, frame) in enumerate(_as_shown(recording)):
+        for number, (stamp_s, frame) in enumerate(_with_stamps_sorted(_as_shown(recording))):
             time_s = number / fps if math.isnan(stamp_s) else stamp_s
             start = time.monotonic() - time_s if start is None else start
             if time_s <= last_s:
@@ -118,3 +120,15 @@ def _as_shown(frames: Iterable[tuple[float, Frame]]) -> Iterator[tuple[float, Fr
             if orientation != Orientation():
                 frame = upright(as_array(frame), orientation)
         yield stamp_s, frame
+
+
+def _with_stamps_sorted(frames: Iterable[tuple[float, Frame]]) -> Iterator[tuple[float, Frame]]:
+    """A replay can look a few frames ahead, which mends the order of an AVI's stamps."""
+    stamps_s: list[float] = []
+    waiting: deque[Frame] = deque()
+    for stamp_s, frame in frames:
+        heapq.heappush(stamps_s, stamp_s)
+        waiting.append(frame)
+        if len(waiting) > LOOK_AHEAD:
+            yield heapq.heappop(stamps_s), waiting.popleft()
+    yield from zip(sorted(stamps_s), waiting, strict=True)

@@ -21,6 +21,7 @@ LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 BLUE_PER_CB, RED_PER_CR = 1.772, 1.402
 # A colour takes over where this share of it outshines luma, so the brightness does not jump at the change.
 COLOUR_SHARE = 0.4
+INTERLEAVED = ("yuyv", "uyvy", "nv")  # what cameras send
 SPARSE = np.s_[::16, ::16]
 
 DARK_8_BIT = 3 / 255  # a picture with nothing brighter shows only the codec's rounding, and is made black
@@ -34,6 +35,8 @@ MAX_CLIPPED_SHARE = 0.9
 
 def prepare(frame: Frame, preparation: Preparation) -> Pictures:
     """One picture: upright, cropped and resized."""
+    if isinstance(frame, VideoFrame) and frame.format.name.startswith(INTERLEAVED):
+        frame = frame.reformat(format="yuv422p")
     if preparation.method == "paper":
         levels = _as_in_paper(as_array(frame), preparation)
     elif isinstance(frame, VideoFrame) and _has_plain_planes(frame.format.name):

@@ -41,7 +41,7 @@ def read_clip(
     until_s: float = math.inf,
 ) -> Clip:
     """`fps` serves where the file has no times. `progress` is told the fraction done, every few frames."""
-    with open_recording(path) as recording:
+    with open_recording(path, fps) as recording:
         reader = _Reader(recording, preparation, fps)
         for stamp_s, frame in recording:
             reader.add(stamp_s, frame)
@@ -56,11 +56,11 @@ def read_clip(
 
 
 @contextmanager
-def open_recording(path: Path) -> Iterator[Recording]:
+def open_recording(path: Path, fps: float = 18.0) -> Iterator[Recording]:
     """Whatever goes wrong in reading it, inside the block too, becomes an InputError that names it."""
     try:
         if is_stills(path):
-            yield Stills(path)
+            yield Stills(path, fps)
         else:
             with open_video(path) as video:
                 yield video
@@ -145,7 +145,7 @@ class _Reader:
         if self._bits == 16 and len(pictures):
             pictures <<= _unused_bits(int(pictures.max()))
         shortfall = self._shortfall(times_s) if to_the_end else None
-        warnings = tuple(filter(None, [shortfall or self._damage(), guessed, self._change_of_size()]))
+        warnings = tuple(filter(None, [shortfall or self._recording.fault, guessed, self._change_of_size()]))
         return Clip(pictures, times_s[self._stack.numbers], times_s, warnings, shortfall is not None)
 
     def _is_due(self, time_s: float) -> bool:
@@ -163,9 +163,6 @@ class _Reader:
         if declared_s - times_s[-1] < slack_s or len(times_s) == self._recording.declared_frames:
             return None
         return f"cut short: only {times_s[-1]:.1f} s of its {declared_s:.1f} s could be read"
-
-    def _damage(self) -> str | None:
-        return "damaged or unfinished: some frames could not be decoded" if self._recording.damaged else None
 
     def _change_of_size(self) -> str | None:
         sizes = [f"{width}×{height}" for width, height in self._sizes[:2]]

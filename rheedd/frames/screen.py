@@ -27,7 +27,7 @@ class Region(NamedTuple):
 
 
 class Screen:
-    """A region of the screen; by default the main monitor. A region that cannot be read is refused at once."""
+    """A region of the screen, by default the main monitor. One that cannot be read is refused at once."""
 
     def __init__(self, region: Region | None) -> None:
         on_wayland = "WAYLAND_DISPLAY" in os.environ

@@ -3,14 +3,21 @@
 import re
 import struct
 from collections.abc import Iterator
+from decimal import Decimal
+from itertools import pairwise
+from os.path import commonprefix
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from rheedd.errors import InputError
+from rheedd.frames.clip import Times
 from rheedd.frames.geometry import Pixels
 from rheedd.frames.limits import MAX_STILL_BYTES, STILL_ENDINGS, check_length, check_size
+
+# A dash is a minus sign only at the start, or after another separator: `phi_-5`, but `shot-5`.
+NUMBER = re.compile(r"(?:(?<![^_ =])-)?[0-9]+(?:\.[0-9]+)?")
 
 KSA_SIGNATURE = slice(39, 45)
 KSA_HEADER_BYTES = {b"KSA00F": 640, b"KSA00J": 685}
@@ -21,23 +28,26 @@ cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 
 class Stills:
-    """The frames of a folder, or of a single still. They have no times."""
+    """The frames of a folder, or of a single still, `fps` to the second."""
 
     declared_s = 0.0
 
-    def __init__(self, path: Path) -> None:
-        self.paths = list_stills(path) if path.is_dir() else [path]
+    def __init__(self, path: Path, fps: float) -> None:
+        self.paths, *others = _all_series(path) if path.is_dir() else [[path]]
         if not self.paths:
             raise InputError(
                 "no stills (PNG, TIFF, JPEG, BMP or kSA .img) in this folder; name videos one by one"
             )
         self.declared_frames = len(self.paths)
-        self.damaged = 0
-        check_length(self.declared_frames, 0)
+        self._times_s = _places(self.paths) / fps
+        check_length(self.declared_frames, self._times_s[-1])
+        self.fault = None
+        if left_out := sum(map(len, others)):
+            self.fault = f"{left_out} stills outside the series of {self.paths[0].name} were left out"
 
     def __iter__(self) -> Iterator[tuple[float, Pixels]]:
-        for path in self.paths:
-            yield float("nan"), read_still(path)
+        for time_s, path in zip(self._times_s.tolist(), self.paths, strict=True):
+            yield time_s, read_still(path)
 
 
 def is_stills(path: Path) -> bool:
@@ -45,16 +55,40 @@ def is_stills(path: Path) -> bool:
 
 
 def list_stills(folder: Path) -> list[Path]:
-    """The folder's longest series, in the order of its numbers: `frame2` before `frame10`.
+    """The folder's longest series, in the order of its numbers: `frame2` before `frame10`."""
+    return _all_series(folder)[0]
 
-    A series is the files whose names differ only in their numbers, so a `background.png` is no part of it.
-    """
+
+def _all_series(folder: Path) -> list[list[Path]]:
+    """Files whose names differ only in their numbers, longest series first. `background.png` is alone."""
     series: dict[str, list[Path]] = {}
     for path in sorted(folder.iterdir()):
         if path.suffix.lower() in STILL_ENDINGS and not path.name.startswith(".") and path.is_file():
-            series.setdefault(re.sub(r"\d+", "#", path.name.lower()), []).append(path)
-    longest = max(series.values(), key=len, default=[])
-    return sorted(longest, key=lambda path: [int(number) for number in re.findall(r"\d+", path.name)])
+            series.setdefault(NUMBER.sub("#", path.name.lower()), []).append(path)
+    ordered = (
+        [path for _, path in sorted(zip(_numbers(paths), paths, strict=True))] for paths in series.values()
+    )
+    return sorted(ordered, key=len, reverse=True) or [[]]
+
+
+def _numbers(paths: list[Path]) -> list[list[Decimal]]:
+    """Those in each name, after the start that all share: `C12.9` comes before `C12.10`."""
+    start = len(commonprefix([path.name for path in paths]).rstrip("0123456789"))
+    return [[Decimal(number) for number in NUMBER.findall(path.name[start:])] for path in paths]
+
+
+def _places(paths: list[Path]) -> Times:
+    """Each still's place in time. Where the names count frames, a missing still leaves its gap."""
+    numbers = _numbers(paths)
+    if len(paths) > 1 and len({len(own) for own in numbers}) == 1:
+        changing = [column for column in zip(*numbers, strict=True) if len(set(column)) > 1]
+        if len(changing) == 1:
+            steps = np.array([float(later - earlier) for earlier, later in pairwise(changing[0])])
+            # Times of day also rise by one, but leap by 41 from 59 seconds to the next minute.
+            leaps = [later % 100 == 0 and earlier % 100 == 59 for earlier, later in pairwise(changing[0])]
+            if np.median(steps) == steps.min() == 1 and not any(leaps):
+                return np.concatenate([[0.0], np.cumsum(steps)])
+    return np.arange(len(paths), dtype=np.float64)
 
 
 def read_still(path: Path) -> Pixels:

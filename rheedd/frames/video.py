@@ -22,6 +22,7 @@ from rheedd.view import Orientation
 VIDEO_FORMATS = "mov,matroska,avi,asf,mpegts,mpeg,flv,nut,h264,hevc,yuv4mpegpipe"
 ONLY_THIS_FILE = {"format_whitelist": VIDEO_FORMATS, "protocol_whitelist": "none"}
 MAX_BAD_PACKETS_IN_A_ROW = 1000
+DAMAGED = "damaged or unfinished: some frames could not be decoded"
 
 Stamped = tuple[float, av.VideoFrame]  # the time in seconds is NaN where the file gives none
 
@@ -44,7 +45,7 @@ class Video:
         self._timed = not container.format.flags & Flags.no_timestamps.value
         self.declared_frames = self._stream.frames  # 0 if unknown
         self.declared_s = self._declared_s()  # 0 if unknown
-        self.damaged = 0
+        self.fault: str | None = None
         self.waited_s = 0.0  # for the latest packet to come
         if not live:
             check_length(0, self.declared_s)
@@ -56,14 +57,15 @@ class Video:
                 frames = self._stream.codec_context.decode(packet)
                 bad_in_a_row = 0
             except av.FFmpegError:
-                self.damaged += 1
+                self.fault = DAMAGED
                 bad_in_a_row += 1
                 if bad_in_a_row > MAX_BAD_PACKETS_IN_A_ROW:
                     return
                 continue
             for frame in frames:
                 assert isinstance(frame, av.VideoFrame)
-                self.damaged += frame.is_corrupt
+                if frame.is_corrupt:
+                    self.fault = DAMAGED
                 yield self._stamp_s(frame), frame
 
     def seek(self, stamp_s: float) -> None:
@@ -79,7 +81,7 @@ class Video:
                     yield packet
                 asked = time.monotonic()
         except (av.FFmpegError, IndexError):  # PyAV's IndexError: a stream that appears halfway
-            self.damaged += 1
+            self.fault = DAMAGED
         yield None  # asks the decoder for the frames that it still holds
 
     def _stamp_s(self, frame: av.VideoFrame) -> float:
@@ -96,7 +98,8 @@ class Video:
             return length_s if stream.frames < 2**30 else 0.0  # the mark of a header never filled in
         if stream.duration:
             return float(stream.duration * stream.time_base)
-        return (self._container.duration or 0) / av.time_base
+        # Matroska counts its duration from zero, wherever the first frame is.
+        return max((self._container.duration or 0) - (self._container.start_time or 0), 0) / av.time_base
 
 
 @contextmanager
