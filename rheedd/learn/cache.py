@@ -1,6 +1,6 @@
 """Decoded clips on disk, so that `label`, `train` and `evaluate` decode a video once between them.
 
-An entry belongs to a file as it is now and to one Preparation. Pictures come back memory-mapped and read-only.
+An entry belongs to a file as it is now, and to one Preparation. Pictures come back memory-mapped, read-only.
 The cache holds at most MAX_BYTES, and drops what was used longest ago. It may be deleted at any time; where
 it cannot be written, clips are decoded each time.
 """

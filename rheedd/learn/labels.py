@@ -1,8 +1,8 @@
 """`labels.csv`: for each video, a frame at which the azimuth is zero, and the signed speed.
 
 The columns `video,wafer,zero_frame,rpm` are required, in any order. `period_deg` (default 180), `reason` and
-`format` (default 1) are optional, and others are ignored. The file is read as spreadsheets save it: with commas,
-semicolons or tabs, decimal commas, a title above the header, empty rows and Windows paths.
+`format` (default 1) are optional, and others are ignored. The file is read as spreadsheets save it: with
+commas, semicolons or tabs, decimal commas, a title above the header, empty rows and Windows paths.
 """
 
 import csv

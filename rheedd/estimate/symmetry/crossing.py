@@ -6,15 +6,16 @@ the mirror's column and tilt, and the wobble together. Repeated frames stay in: 
 go with them they average to the right time, and leaving them out makes a crossing worse.
 """
 
+import math
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from rheedd.estimate.symmetry.mirror import ACROSS, HEIGHTS, Mirror, agreement, best_mirror, spectra
+from rheedd.estimate.symmetry.mirror import ACROSS, Mirror, agreement, best_mirror, spectra
+from rheedd.estimate.symmetry.newton import newton_step
 from rheedd.estimate.symmetry.texture import (
     COLUMNS,
-    ROW_HEIGHT,
     ROWS,
     Doubles,
     Features,
@@ -27,18 +28,23 @@ from rheedd.estimate.symmetry.texture import (
 )
 from rheedd.frames.clip import Times
 
-STEP_DEG = 0.6  # between resampled pictures
+STEP_DEG = 0.5  # between resampled pictures
 STILL_DEG = 3.0  # the running mean that is subtracted: dust, text, the specular streak, the shadow edge
 MAX_PICTURES = 160
+ANCHOR = 0.3  # the weight, in the coarse search, of what stands still
 MIN_PAIRS = 4
 MIN_REACH_DEG = 3.0
 MAX_STEPS = 3
 SETTLED_STEPS = 0.15
+SETTLED_TILT = math.radians(0.6)
 MIN_SCORE = 0.2
 MIN_CLARITY = 1.5  # partners must agree this much better than strangers do
 MAX_FIT_SIGMA_DEG = 0.5
 SCATTER_FACTOR = 1.5  # neighbouring pairs share their errors
-FLOOR_SIGMA_DEG = 0.03
+MISMATCH_FACTOR = (
+    0.15  # what does not mirror (shadows, offcut) pulls all pairs alike, the more on a wide peak
+)
+FLOOR_SIGMA_DEG = 0.02
 # A screen grabber shows a camera frame that is up to one frame old, and the age drifts too slowly to average.
 FRAME_AGE_SIGMA = 0.25
 
@@ -120,14 +126,19 @@ class _Window:
             middle = len(part) // 2
             products.append((part[:middle] * part[: -middle - 1 : -1]).sum(axis=0))
             products[-1] += part[middle] ** 2 * np.float32(len(part) % 2 / 2)
-        scores = agreement(np.array(products))
+        # Kikuchi lines alone cannot tell a later moment from a column further right; the specular streak can.
+        still = spectra(evened(self.pictures.mean(axis=0, keepdims=True)))
+        scores = agreement(np.array(products) + still**2 * np.float32(ANCHOR * half))
         best = int(scores.max(axis=(1, 2)).argmax())
         return (best - most) * self.step_deg / 2, best_mirror(scores[best], moving)
 
     def fit(self, centre_deg: float, mirror: Mirror) -> _Fit | None:
         for _ in range(MAX_STEPS):
             fit = self._improve(centre_deg, mirror)
-            if fit is None or abs(fit.centre_deg - centre_deg) < SETTLED_STEPS * self.step_deg:
+            if fit is None:
+                break
+            moved = abs(fit.centre_deg - centre_deg) / self.step_deg
+            if moved < SETTLED_STEPS and abs(fit.mirror.tilt - mirror.tilt) < SETTLED_TILT:
                 break
             centre_deg, mirror = fit.centre_deg, fit.mirror
         return fit
@@ -151,7 +162,7 @@ class _Window:
         offsets_deg = (np.arange(-half, half) + 0.5) * self.step_deg
         covered = self._covered(centre_deg + offsets_deg)
         covered = covered * covered[::-1]  # a lopsided running mean would break the symmetry
-        pairs = covered.sum() / 2
+        pairs = float(covered.sum() / 2)
         if pairs < MIN_PAIRS or pairs * self.step_deg < MIN_REACH_DEG:
             return None
         weights = bells(centre_deg + offsets_deg, self.angles_deg, self.blur_deg)
@@ -164,47 +175,25 @@ class _Window:
         likeness = _correlations(after, before)
         paired = covered[half:] > 0
         trust = np.diag(likeness).clip(0) * _unbroken(covered[half:])
-        found = self._newton(after, before, deltas_deg, ACROSS[seen] - np.float32(mirror.column), trust)
-        if found is None:
+        step = newton_step(after, before, deltas_deg, ACROSS[seen] - np.float32(mirror.column), trust)
+        if step is None:
             return None
-        (turn_deg, shift, lean, sink), sigma_deg = found
         apart = (np.abs(deltas_deg[:, None] - deltas_deg) > 2.5 * self.blur_deg) & np.outer(paired, paired)
+        score = float(np.diag(likeness)[paired].mean())
+        mismatch = math.sqrt((1 - score) / max(score, 0.01) / (pairs * self.step_deg))
         return _Fit(
-            centre_deg + float(np.clip(turn_deg, -self.step_deg, self.step_deg)),
-            Mirror(mirror.column + float(np.clip(shift, -1, 1)), mirror.tilt + lean, mirror.sink + sink),
-            sigma_deg,
-            score=float(np.diag(likeness)[paired].mean()),
+            centre_deg + float(np.clip(step.turn_deg, -self.step_deg, self.step_deg)),
+            Mirror(
+                mirror.column + float(np.clip(step.shift, -1, 1)),
+                mirror.tilt + step.lean,
+                mirror.sink + step.sink,
+            ),
+            sigma_deg=math.hypot(
+                SCATTER_FACTOR * step.scatter_deg, MISMATCH_FACTOR * mismatch * step.width_deg
+            ),
+            score=score,
             strangers=float(np.abs(likeness[apart]).mean()) if apart.any() else 1.0,
         )
-
-    def _newton(
-        self, after: Floats, before: Floats, deltas_deg: Doubles, right: Floats, trust: Floats
-    ) -> tuple[list[float], float] | None:
-        """The change of (moment, column, tilt, sink) that makes partners agree, and the moment's sigma."""
-        # The partners' sum changes as the pattern does; their difference is noise, and so is its slope.
-        # Taking one's slopes from the other's leaves the true curvature, which noise would otherwise inflate.
-        difference = after - before
-        slopes = self._slopes(after + before, deltas_deg, right, parity=1)
-        noise = self._slopes(difference, deltas_deg, right, parity=-1)
-        pulls = (slopes @ difference.reshape(len(after), -1, 1))[..., 0] * trust[:, None]
-        each = slopes @ slopes.transpose(0, 2, 1) - 0.8 * noise @ noise.transpose(0, 2, 1)
-        curvature = np.tensordot(trust, each, 1).astype(np.float64)
-        if np.linalg.eigvalsh(curvature)[0] <= 0:
-            return None
-        votes = -np.linalg.solve(curvature, pulls.T)
-        scatter = votes[0] - votes[0].sum() * trust / trust.sum()
-        return votes.sum(axis=1).tolist(), SCATTER_FACTOR * float(np.linalg.norm(scatter))
-
-    def _slopes(self, stack: Floats, deltas_deg: Doubles, right: Floats, parity: int) -> Floats:
-        """(pairs, 4, pixels): how pictures change with the moment, column, tilt and sink."""
-        slopes = np.zeros((len(stack), 4, *stack.shape[1:]), np.float32)
-        turn, shift, lean, sink = slopes.transpose(1, 0, 2, 3)
-        turn[:] = np.gradient(stack, np.float32(self.step_deg), axis=0)
-        shift[:, :, 1:-1] = (stack[:, :, 2:] - stack[:, :, :-2]) / 2
-        sink[:, 1:-1] = (stack[:, 2:] - stack[:, :-2]) / (2 * ROW_HEIGHT)
-        lean[:] = shift * HEIGHTS[:, None] - sink * right
-        sink *= deltas_deg.astype(np.float32)[:, None, None]
-        return slopes.reshape(len(stack), 4, -1)
 
 
 def _correlations(first: Floats, second: Floats) -> Floats:

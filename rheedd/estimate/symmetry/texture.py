@@ -12,10 +12,13 @@ ROW_HEIGHT = 2.25  # in columns; streaks are tall, so rows can be coarse
 SHARP_COLUMNS = 0.6  # the band kept across the picture, as Gaussian widths
 GLOW_COLUMNS = 3.75
 BLUR_ROWS = 0.5
-# Added before the logarithm, so that noise in the shadow is not blown up.
-FLOOR_OF_MEAN = 0.1
+# Video codecs let faint, even streaks lag by up to a frame, and knots do not lag. So knots count for more.
+STREAK_ROWS = 2.0
+STREAK_SHARE = 0.5
+# Added before the logarithm, so that it tames bright spots without blowing up noise in the shadows.
+FLOOR_OF_MEAN = 2.0
 FLOOR = FULL_SCALE / 256
-COUNTS_PER_LOG = 256
+COUNTS_PER_LOG = 768
 BATCH = 16  # keeps the work in the processor's cache
 
 Features = NDArray[np.int8]
@@ -67,7 +70,10 @@ def evened(rows: Floats) -> Floats:
 def _filters(height: int, width: int) -> tuple[Floats, Floats]:
     def blur(new: int, old: int, sigma: float) -> Floats:
         centres = (np.arange(old) + 0.5) * new / old
-        return averaging(bells(np.arange(new) + 0.5, centres, max(sigma, 0.6 * new / old)))
+        return averaging(bells(np.arange(new) + 0.5, centres, max(sigma, 0.5 * new / old)))
 
-    across = blur(COLUMNS, width, SHARP_COLUMNS) - blur(COLUMNS, width, GLOW_COLUMNS)
-    return blur(ROWS, height, BLUR_ROWS), np.ascontiguousarray(across.T) * np.float32(COUNTS_PER_LOG)
+    down, across = blur(ROWS, height, BLUR_ROWS), blur(COLUMNS, width, SHARP_COLUMNS)
+    down -= STREAK_SHARE * blur(ROWS, ROWS, STREAK_ROWS) @ down
+    for _ in range(2):  # once would let through the edge of a passing shadow, which mirrors by itself
+        across -= blur(COLUMNS, COLUMNS, GLOW_COLUMNS) @ across
+    return down, np.ascontiguousarray(across.T) * np.float32(COUNTS_PER_LOG)
