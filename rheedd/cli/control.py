@@ -41,9 +41,11 @@ def connected(config: Path | None, as_json: bool = False) -> Iterator["Client"]:
         from rheedd.config import load_config
 
         zmq = load_config(config).zmq
-        addresses = dict(
-            events=zmq.events_to_connect, control=zmq.control_to_connect, key_file=zmq.key_to_connect
-        )
+        addresses = {
+            "events": zmq.events_to_connect,
+            "control": zmq.control_to_connect,
+            "key_file": zmq.key_to_connect,
+        }
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         with Client(**addresses) as client:

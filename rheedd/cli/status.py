@@ -2,7 +2,7 @@
 
 import json
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 from rheedd.angles import DEG_S_PER_RPM
@@ -43,7 +43,7 @@ def follow(client: "Client", as_json: bool) -> None:
     status = client.status()
     redraw = sys.stdout.isatty() and not as_json
     screen, drawn_time = Live(auto_refresh=False), 0.0
-    with suppress(KeyboardInterrupt), screen if redraw else suppress():
+    with suppress(KeyboardInterrupt), screen if redraw else nullcontext():
         while True:
             try:
                 for topic, event in client.events(*(("angle", "stop") if redraw else ())):

@@ -1,0 +1,111 @@
+"""Runs a program on an event. There is no shell, so a file's or a wafer's name stays one argument.
+
+    plugins:
+      - path: plugins/command.py
+        options:
+          commands:
+            - {event: stop, when: {state: now}, run: [/usr/local/bin/rotation, halt]}
+            - {event: video, when: {status: locked}, run: [logger, "{video} at {azimuth_deg}"]}
+
+`{field}` in an argument stands for that field of the event, and the whole event is on standard input as JSON.
+A program runs beside the others, so that a slow one cannot delay a stop. It never runs for an expired `now`.
+"""
+
+import json
+import re
+import shutil
+import subprocess
+import threading
+import time
+from typing import Any, Literal, Self
+
+import structlog
+from pydantic import Field, JsonValue, model_validator
+
+import rheedd
+from rheedd.messages import EVENTS
+from rheedd.view import Strict
+
+PLACEHOLDER = re.compile(r"\{(\w+)\}")
+MAX_RUNNING = 8  # of each command
+
+log = structlog.get_logger()
+
+
+class Command(Strict):
+    event: Literal["stop", "video"]
+    when: dict[str, JsonValue] = Field(default={}, description="Fields, and the values that they must have")
+    run: list[str | int | float] = Field(min_length=1, description="The program, and its arguments")
+    timeout_s: float = Field(default=60.0, gt=0, description="It is killed after this")
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        fields = EVENTS[self.event].model_fields
+        named = {*self.when, *(name for word in self.run for name in PLACEHOLDER.findall(str(word)))}
+        if unknown := sorted(named - fields.keys()):
+            raise ValueError(f"a {self.event} event has no field {unknown[0]!r}; it has {', '.join(fields)}")
+        if self.event == "stop" and "state" not in self.when:
+            raise ValueError("say for which state, as in `when: {state: now}`")
+        if PLACEHOLDER.search(program := str(self.run[0])) or not shutil.which(program):
+            raise ValueError(f"{program} is not a program that can be run")
+        return self
+
+
+class Options(Strict):
+    commands: list[Command] = Field(min_length=1)
+
+
+_commands: list[tuple[Command, threading.Semaphore]] = []
+
+
+@rheedd.hookimpl
+def configure(options: dict[str, Any]) -> None:
+    _commands[:] = [(command, threading.Semaphore(MAX_RUNNING)) for command in Options(**options).commands]
+
+
+@rheedd.hookimpl
+def on_video(event: Any) -> None:
+    _start("video", event)
+
+
+@rheedd.hookimpl
+def on_stop(event: Any) -> None:
+    if event.state == "now" and time.time() > event.expires:
+        log.warning("stop_signal_expired", id=event.id)
+    else:
+        _start("stop", event)
+
+
+def _start(topic: str, event: Any) -> None:
+    fields = {name: getattr(event, name) for name in EVENTS[topic].model_fields}
+    for command, places in _commands:
+        if command.event == topic and all(fields[name] == value for name, value in command.when.items()):
+            threading.Thread(target=_run, args=(command, places, fields), daemon=True).start()
+
+
+def _run(command: Command, places: threading.Semaphore, fields: dict[str, Any]) -> None:
+    if not places.acquire(blocking=False):
+        log.error("command_failed", program=command.run[0], error=f"{MAX_RUNNING} are still running")
+        return
+    try:
+        arguments = [_filled(str(word), fields) for word in command.run]
+        event = json.dumps(fields, default=vars).encode()
+        subprocess.run(
+            arguments, input=event, stdout=subprocess.DEVNULL, timeout=command.timeout_s, check=True
+        )
+    except (OSError, ValueError, subprocess.SubprocessError) as error:
+        log.error("command_failed", program=command.run[0], error=str(error))
+    finally:
+        places.release()
+
+
+def _filled(word: str, fields: dict[str, Any]) -> str:
+    def value(placeholder: re.Match[str]) -> str:
+        found = fields[placeholder[1]]
+        if found is None:
+            raise ValueError(f"{placeholder[1]} is null in this event")
+        if placeholder.start() == 0 and isinstance(found, str) and found.startswith("-"):
+            raise ValueError(f"{found!r} would be taken for an option")
+        return str(found)
+
+    return PLACEHOLDER.sub(value, word)

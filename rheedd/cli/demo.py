@@ -1,0 +1,107 @@
+"""`rheedd demo`: a simulated chamber, the real daemon and the real client."""
+
+import signal
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rheedd.angles import DEG_S_PER_RPM, fold, wrap
+from rheedd.cli.control import NoStop
+
+if TYPE_CHECKING:
+    from rheedd.client import Client
+    from rheedd.sim.chamber import Chamber
+    from rheedd.sim.lab import Daemon
+
+RPM = 2.0
+VIDEO_S = 30.0
+VIDEO_WITHIN_S = 120.0
+STOP_WITHIN_S = 120.0
+FIRST_PASS_S = 16.0  # late enough for a sharp lock, and soon enough not to bore
+DIRECTION = "[110]"
+
+
+def demo(seed: Annotated[int, typer.Option(min=0, help="Another chamber and wafer.")] = 0) -> None:
+    """A simulated video lands, and then a simulated wafer is stopped on its axis."""
+    from rheedd.client import ClientError
+    from rheedd.sim.chamber import Chamber
+    from rheedd.sim.lab import running_daemon
+    from rheedd.sim.motor import Motor
+    from rheedd.sim.scene import clear_scene
+
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that it cleans up
+    motor = Motor(seed=seed)
+    chamber = Chamber(clear_scene(seed), motor, offset_deg=motor.random.uniform(0, 360))
+    stop = {
+        "latency_s": motor.latency_s,
+        "latency_jitter_s": motor.jitter_s,
+        "deceleration_deg_s2": motor.acceleration_deg_s2,
+    }
+    _say("The chamber and its motor are simulated. The daemon and the client are the real ones.")
+    with (
+        TemporaryDirectory(prefix="rheedd-demo-") as folder,
+        running_daemon(Path(folder), directions={DIRECTION: 0}, stop=stop) as daemon,
+        daemon.client() as client,
+    ):
+        try:
+            _land_a_video(chamber, daemon, client)
+            _stop_the_wafer(chamber, daemon, client)
+        except ClientError as error:
+            raise NoStop(str(error)) from error
+
+
+def _land_a_video(chamber: "Chamber", daemon: "Daemon", client: "Client") -> None:
+    _say(f"\n1. A {VIDEO_S:g} s video of a wafer at {RPM:g} rpm lands in the watched folder.")
+    start_time = time.time() - VIDEO_S
+    chamber.motor.turn(start_time - 10, RPM * DEG_S_PER_RPM)
+    draft = daemon.config.with_name("wafer.mp4")
+    chamber.record(draft, start_time, VIDEO_S)
+    draft.rename(daemon.videos / draft.name)
+    video = _video_event(client)
+    if video["status"] != "locked":
+        raise NoStop(f"the video gave {video['status']}: {video['reason']}")
+    truth_deg = fold(chamber.azimuth_deg(start_time + video["time_s"]), video["period_deg"])
+    rpm = video["rate_deg_s"] / DEG_S_PER_RPM
+    _say(f"   published  {video['azimuth_deg']:7.2f}° ± {video['uncertainty_deg']:.2f}°, {rpm:.3f} rpm")
+    _say(f"   truth      {truth_deg:7.2f}°,         {RPM:.3f} rpm")
+    _say(f"   error      {wrap(video['azimuth_deg'] - truth_deg, video['period_deg']):+7.2f}°")
+
+
+def _video_event(client: "Client") -> dict[str, Any]:
+    deadline = time.monotonic() + VIDEO_WITHIN_S
+    for topic, event in client.events("video"):
+        if video := event if topic == "video" else event["video"]:
+            return video
+        if time.monotonic() > deadline:
+            break
+    raise NoStop(f"the daemon published no video within {VIDEO_WITHIN_S:g} s")
+
+
+def _stop_the_wafer(chamber: "Chamber", daemon: "Daemon", client: "Client") -> None:
+    from rheedd.sim.lab import filming
+
+    motor = chamber.motor
+    _say(f"\n2. Live frames flow, and a recipe calls rheed.stop_at({DIRECTION!r}, stop=motor.stop).")
+    _say(
+        f"   The motor reacts after {motor.latency_s:g} s and brakes at {motor.acceleration_deg_s2:g}°/s². Waiting for a pass..."
+    )
+    started = time.time()
+    chamber.offset_deg -= chamber.azimuth_deg(started + FIRST_PASS_S)
+
+    def stop() -> None:
+        motor.stop(time.time())
+        _say(f"   now        after {time.time() - started:.1f} s")
+
+    with filming(chamber, daemon.frames):
+        done = client.stop_at(DIRECTION, stop=stop, timeout_s=STOP_WITHIN_S)
+    if done["error_deg"] is not None:
+        _say(f"   measured   {done['error_deg']:+7.2f}° ± {done['error_uncertainty_deg']:.2f}° from the axis")
+    _say(f"   true error {chamber.error_deg(0):+7.2f}°")
+
+
+def _say(line: str) -> None:
+    print(line, flush=True)
