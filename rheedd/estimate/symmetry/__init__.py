@@ -4,8 +4,9 @@ The picture δ before an axis is the mirror image of the picture δ after it. Sy
 square surface mirrors every 45°, and a hexagonal one every 30°.
 """
 
+from rheedd.estimate.symmetry.beat import without_beat
 from rheedd.estimate.symmetry.crossing import Crossing, refine_crossing
 from rheedd.estimate.symmetry.search import mirror_times
 from rheedd.estimate.symmetry.texture import Features, features
 
-__all__ = ["Crossing", "Features", "features", "mirror_times", "refine_crossing"]
+__all__ = ["Crossing", "Features", "features", "mirror_times", "refine_crossing", "without_beat"]
