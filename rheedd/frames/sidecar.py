@@ -43,6 +43,11 @@ class Sidecar(BaseModel):
             raise ValueError("a date needs its time zone, as in 2027-01-02T06:00:00.125+01:00")
         return moment.timestamp()
 
+    @field_validator("wafer")
+    @classmethod
+    def _without_padding(cls, value: str | None) -> str | None:
+        return " ".join((value or "").replace("\0", " ").split()) or None
+
     @field_validator("start_time")
     @classmethod
     def _in_seconds(cls, value: float | None) -> float | None:

@@ -73,7 +73,8 @@ def _all_series(folder: Path) -> list[list[Path]]:
 
 def _numbers(paths: list[Path]) -> list[list[Decimal]]:
     """Those in each name, after the start that all share: `C12.9` comes before `C12.10`."""
-    start = len(commonprefix([path.name for path in paths]).rstrip("0123456789"))
+    shared = commonprefix([path.name for path in paths])  # noqa: RUF071 (letters are meant, not folders)
+    start = len(shared.rstrip("0123456789"))
     return [[Decimal(number) for number in NUMBER.findall(path.name[start:])] for path in paths]
 
 

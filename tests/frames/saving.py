@@ -28,7 +28,7 @@ def grey(levels):
 
 
 def save(path, frames, codec="libx264", pix_fmt="yuv420p", rate=18, *, ticks=None, shown=None, **more):
-    """`frames` are levels from 0 to 1, grey or RGB. `ticks` are milliseconds; `shown` is rotation metadata."""
+    """Levels from 0 to 1, grey or RGB. `ticks` are milliseconds; `shown` is rotation metadata."""
     with av.open(str(path), "w", format=more.pop("format", None), options=more.pop("muxer", {})) as container:
         stream = container.add_stream(codec, rate=rate, options=more.pop("options", {}))
         stream.height, stream.width = frames[0].shape[:2]

@@ -34,6 +34,11 @@ def test_a_time_may_be_text(tmp_path, start_time):
     assert read(tmp_path, TEXT.replace("1798859000.125", start_time)) == EXPECTED
 
 
+def test_a_wafer_loses_its_padding(tmp_path):
+    assert read(tmp_path, r'{"wafer": " C\u00a012 \u0000"}').wafer == "C 12"
+    assert read(tmp_path, '{"wafer": ""}').wafer is None
+
+
 def test_a_wafer_may_be_a_number_and_other_notes_are_ignored(tmp_path):
     assert read(tmp_path, '{"wafer": 1234, "end_time": 5, "stage_rpm": 1}') == Sidecar(wafer="1234")
 

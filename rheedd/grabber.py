@@ -1,0 +1,165 @@
+"""The RHEED PC's side: screen frames go to the daemon, or into a video, timed by the daemon's clock.
+
+Frames are timed with `time.perf_counter()`, which is fine on Windows too and never jumps.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import zmq
+
+from rheedd.client import Client, ClientError, connect
+from rheedd.frames.geometry import Pixels
+from rheedd.frames.pushed import encode_frame
+from rheedd.frames.sidecar import Sidecar, sidecar_path, write_sidecar
+from rheedd.frames.writer import write_video
+
+Frames = Iterable[tuple[float, Pixels]]
+Warn = Callable[[str], None]
+
+SYNC_EVERY_S = 5.0
+RETRY_S = 1.0
+MAX_SYNC_AGE_S = 60.0
+DRIFT = 1e-4  # between two computers' clocks
+GRAB_UNCERTAINTY_S = 0.02
+UNKNOWN_DELAY_S = 0.1  # from the exposure to the screen, when nobody has measured it
+UNKNOWN_CLOCK_S = 60.0
+RECORDING_CRF = 18
+
+
+@dataclass(frozen=True)
+class Daemon:
+    """Where it listens."""
+
+    frames: str
+    control: str
+    key_file: Path | None
+
+
+@dataclass(frozen=True)
+class Sync:
+    """The daemon's clock against `time.perf_counter()`."""
+
+    offset_s: float
+    uncertainty_s: float
+    measured_at: float
+
+    def uncertainty_at(self, taken: float) -> float:
+        return GRAB_UNCERTAINTY_S + self.uncertainty_s + DRIFT * abs(taken - self.measured_at)
+
+
+def synchronise(daemon: Daemon) -> Sync | None:
+    """None if the daemon does not answer."""
+    with Client(control=daemon.control, key_file=daemon.key_file) as client:
+        try:
+            return _against_counter(*client.clock())
+        except ClientError:
+            return None
+
+
+def send(frames: Frames, daemon: Daemon, warn: Warn) -> int:
+    """Returns how many were sent. A frame that cannot leave at once, with the right time, is dropped."""
+    sent = 0
+    with zmq.Context() as context, _Synchroniser(daemon) as clock:
+        # Sockets inherit these. A frame that waited in a queue would be stale when it came.
+        context.setsockopt(zmq.SNDHWM, 2)
+        context.setsockopt(zmq.IMMEDIATE, 1)
+        with connect(context, zmq.PUSH, daemon.frames, daemon.key_file) as socket:
+            last_sent = time.perf_counter()
+            for taken, grey in frames:
+                sync = clock.latest
+                if sync is None or taken - sync.measured_at > MAX_SYNC_AGE_S:
+                    trouble = f"no daemon answers at {daemon.control}; waiting for it"
+                elif _offer(socket, encode_frame(taken + sync.offset_s, grey, sync.uncertainty_at(taken))):
+                    sent, last_sent = sent + 1, taken
+                    continue
+                else:
+                    trouble = f"nothing takes frames at {daemon.frames}; is the daemon's `live.listen` set?"
+                if taken - last_sent > RETRY_S:
+                    warn(trouble)
+    return sent
+
+
+def record(
+    frames: Frames, folder: Path, daemon: Daemon, notes: Sidecar, delay_s: float | None, warn: Warn
+) -> Path:
+    """The video is hidden until it is whole, and by then its sidecar is there."""
+    sync = synchronise(daemon)
+    if sync is None:
+        warn(f"no daemon answers at {daemon.control}, so `start_time` is by this clock, and uncertain")
+        sync = _against_counter(0.0, UNKNOWN_CLOCK_S)
+    folder.mkdir(parents=True, exist_ok=True)
+    video = _claim_name(folder)
+
+    def then_sidecar() -> Iterator[tuple[float, Pixels]]:
+        first = last = None
+        for last, grey in frames:
+            first = last if first is None else first
+            yield last, grey
+        if first is not None and last is not None:
+            timing = {
+                "start_time": first + sync.offset_s - (delay_s or 0.0),
+                "time_uncertainty_s": sync.uncertainty_at(last)
+                + (UNKNOWN_DELAY_S if delay_s is None else 0.0),
+            }
+            write_sidecar(video, notes.model_copy(update=timing))
+
+    try:
+        write_video(video, then_sidecar(), RECORDING_CRF)
+    except BaseException:
+        sidecar_path(video).unlink(missing_ok=True)
+        raise
+    return video
+
+
+def _offer(socket: zmq.Socket[bytes], parts: list[bytes]) -> bool:
+    try:
+        socket.send_multipart(parts, zmq.NOBLOCK)
+    except zmq.Again:
+        return False
+    return True
+
+
+def _against_counter(daemon_minus_local_s: float, uncertainty_s: float) -> Sync:
+    now = time.perf_counter()
+    tick_s = time.get_clock_info("time").resolution
+    return Sync(daemon_minus_local_s + time.time() - now, uncertainty_s + tick_s, now)
+
+
+def _claim_name(folder: Path) -> Path:
+    """A name that no other recording has. Creating the sidecar reserves it."""
+    stem = time.strftime("rheed-%Y%m%d-%H%M%S")
+    for number in count(1):
+        video = folder / f"{stem}{f'-{number}' if number > 1 else ''}.mp4"
+        if not video.exists():
+            try:
+                sidecar_path(video).touch(exist_ok=False)
+            except FileExistsError:
+                continue
+            break
+    return video
+
+
+class _Synchroniser:
+    """Keeps `latest` fresh from a thread, so that a silent daemon never holds up a frame."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon, self._done = daemon, threading.Event()
+        self.latest = synchronise(daemon)  # here, so that a bad address or key is raised to the caller
+        self._thread = threading.Thread(target=self._run, daemon=True)
+
+    def __enter__(self) -> "_Synchroniser":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        while not self._done.wait(SYNC_EVERY_S if self.latest else RETRY_S):
+            self.latest = synchronise(self._daemon) or self.latest
