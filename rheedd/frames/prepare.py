@@ -5,6 +5,7 @@ rounds most of that away, so there the colour itself is used.
 """
 
 from functools import cache
+from typing import cast
 
 import cv2
 import numpy as np
@@ -22,7 +23,7 @@ BLUE_PER_CB, RED_PER_CR = 1.772, 1.402
 # A colour takes over where this share of it outshines luma, so the brightness does not jump at the change.
 COLOUR_SHARE = 0.4
 INTERLEAVED = ("yuyv", "uyvy", "nv")  # what cameras send
-SPARSE = np.s_[::16, ::16]
+SPARSE = np.s_[::12, ::12]
 
 DARK_8_BIT = 3 / 255  # a picture with nothing brighter shows only the codec's rounding, and is made black
 
@@ -88,23 +89,25 @@ def _from_array(pixels: Pixels, preparation: Preparation) -> Levels:
 
 
 def _from_planes(frame: VideoFrame, preparation: Preparation) -> Levels:
-    name, depth = frame.format.name, bits(frame)
+    depth = bits(frame)
     step = 2 ** (depth - 8)
+    black, luma_span, chroma_span = 16 * step, 219 * step, 224 * step
     # Video is limited to levels 16 to 235 unless it says otherwise; grey and JPEG formats never are.
-    full = frame.color_range == ColorRange.JPEG or name.startswith(("gray", "yuvj"))
-    black, luma_span, chroma_span = (
-        (0, 2**depth - 1, 2**depth - 1) if full else (16 * step, 219 * step, 224 * step)
-    )
-    luma = (shrink(_plane(frame, 0), preparation) - black) / luma_span
-    if len(frame.planes) < 3:
-        return luma
-    brightness = float(luma.mean())
-    for index, weight in (1, BLUE_PER_CB / chroma_span), (2, RED_PER_CR / chroma_span):
-        chroma = _plane(frame, index)
-        tint = cropped(upright(chroma, preparation.orientation), preparation.crop)[SPARSE].mean() - 128 * step
+    if frame.color_range == ColorRange.JPEG or frame.format.name.startswith(("gray", "yuvj")):
+        black, luma_span, chroma_span = 0, 2**depth - 1, 2**depth - 1
+    luma, *chromas = _planes(frame)
+    levels = shrink(luma, preparation)
+    levels -= black
+    levels /= luma_span
+    brightness = cv2.mean(levels)[0]
+    for chroma, weight in zip(chromas, (BLUE_PER_CB / chroma_span, RED_PER_CR / chroma_span), strict=False):
+        samples = cropped(upright(chroma[SPARSE], preparation.orientation), preparation.crop)
+        tint = cv2.mean(samples)[0] - 128 * step
         if COLOUR_SHARE * (brightness + weight * tint) > max(brightness, 0):
-            return COLOUR_SHARE * (luma + weight * (shrink(chroma, preparation) - 128 * step))
-    return luma
+            levels += weight * (shrink(chroma, preparation) - 128 * step)
+            levels *= COLOUR_SHARE
+            break
+    return levels
 
 
 @cache
@@ -120,11 +123,13 @@ def _has_plain_planes(name: str) -> bool:
     )
 
 
-def _plane(frame: VideoFrame, index: int) -> Pixels:
-    plane = frame.planes[index]
+def _planes(frame: VideoFrame) -> list[Pixels]:
     dtype = "u1" if bits(frame) <= 8 else ">u2" if frame.format.is_big_endian else "<u2"
-    rows = np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width]
-    return rows.astype(np.uint16) if dtype == ">u2" else rows
+    planes = [
+        np.frombuffer(cast(bytes, plane), dtype).reshape(plane.height, -1)[:, : plane.width]
+        for plane in frame.planes
+    ]
+    return [plane.astype(np.uint16) for plane in planes] if dtype == ">u2" else planes
 
 
 def as_array(frame: Frame) -> Pixels:
@@ -136,5 +141,5 @@ def as_array(frame: Frame) -> Pixels:
         and _has_plain_planes(frame.format.name)
         and bits(frame) in (8, 16)
     ):
-        return _plane(frame, 0)
+        return _planes(frame)[0]
     return frame.to_ndarray(format="rgb48le" if bits(frame) > 8 else "rgb24")

@@ -14,7 +14,7 @@ from rheedd.frames.live import LiveFrame
 MAX_HEADER_BYTES = 4096
 MAX_AHEAD_S = 1.0
 MAX_BEHIND_S = 10.0
-DTYPES = {"uint8": np.dtype("u1"), "uint16": np.dtype("<u2")}
+DTYPES: dict[str, np.dtype[np.unsignedinteger]] = {"uint8": np.dtype("u1"), "uint16": np.dtype("<u2")}
 
 
 class Header(BaseModel):

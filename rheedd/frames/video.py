@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 import av
 import numpy as np
@@ -34,15 +34,15 @@ class Video:
         if not container.streams.video:
             raise InputError("the file has no video in it")
         self._container = container
-        self._stream = container.streams.best("video") or container.streams.video[0]
-        if not isinstance(self._stream, av.VideoStream) or not self._stream.codec_context:
+        self._stream = cast(av.VideoStream, container.streams.best("video") or container.streams.video[0])
+        if not self._stream.codec_context:
             raise InputError("the video's codec is unknown; record H.264, MJPEG or FFV1")
         decoder = self._stream.codec_context
         if decoder.width:
             check_size(decoder.width, decoder.height)
         decoder.thread_type = "SLICE" if live else "AUTO"  # a thread for each frame holds frames back
         decoder.options = {"max_pixels": str(2 * MAX_PIXELS)}  # it counts padding too
-        self._timed = not container.format.flags & Flags.no_timestamps.value
+        self._timed = not container.format.flags & cast(int, Flags.no_timestamps.value)
         self.declared_frames = self._stream.frames  # 0 if unknown
         self.declared_s = self._declared_s()  # 0 if unknown
         self.fault: str | None = None
@@ -63,7 +63,6 @@ class Video:
                     return
                 continue
             for frame in frames:
-                assert isinstance(frame, av.VideoFrame)
                 if frame.is_corrupt:
                     self.fault = DAMAGED
                 yield self._stamp_s(frame), frame

@@ -42,7 +42,7 @@ def write_report(
     heights_in = [LINE_IN * (2.5 + sum(len(lines) for _, lines in rows)), STILLS_IN, PLOTS_IN]
     heights_in = heights_in if len(evidence.clip.times_s) > 1 else heights_in[:2]
     figure = Figure(figsize=(WIDTH_IN, sum(heights_in)), dpi=DPI, layout="constrained")
-    head, stills, *plots = figure.subfigures(len(heights_in), 1, height_ratios=heights_in)
+    head, stills, *plots = figure.subfigures(len(heights_in), 1, squeeze=False, height_ratios=heights_in).flat
     _draw_head(head, analysis, rows, heights_in[0])
     _draw_stills(stills, analysis, evidence, directions)
     for part in plots:
@@ -134,7 +134,7 @@ def _without_azimuth(analysis: Analysis, clip: Clip) -> list[tuple[str, int]]:
 
 
 def _draw_plots(part: SubFigure, analysis: Analysis, evidence: Evidence, directions: Directions) -> None:
-    left, right = part.subfigures(1, 2, width_ratios=[1.75, 1])
+    left, right = part.subfigures(1, 2, squeeze=False, width_ratios=[1.75, 1]).flat
     draw_line(left, analysis, evidence, directions)
     clip = evidence.clip
     longest = [segment for segment in analysis.segments if segment.time_s == analysis.time_s]
