@@ -60,6 +60,7 @@ def draw_map(axes: PolarAxes, lines: Levels, azimuths_deg: Times, directions: Di
     axes.set_ylim(0, radii[-1])
     axes.set_yticks([])
     axes.grid(visible=False)
+    axes.tick_params(axis="x", pad=9)
     axes.set_title("Azimuthal RHEED map", fontsize=10, pad=14)
 
 

@@ -7,6 +7,7 @@ from typing import cast
 
 import numpy as np
 from matplotlib.figure import Figure, SubFigure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.projections.polar import PolarAxes
 
 from rheedd.analysis import Evidence
@@ -41,7 +42,7 @@ def write_report(
     rows = rows[:MAX_FACTS]
     heights_in = [LINE_IN * (2.5 + sum(len(lines) for _, lines in rows)), STILLS_IN, PLOTS_IN]
     heights_in = heights_in if len(evidence.clip.times_s) > 1 else heights_in[:2]
-    figure = Figure(figsize=(WIDTH_IN, sum(heights_in)), dpi=DPI, layout="constrained")
+    figure = Figure(figsize=(WIDTH_IN, sum(heights_in)), dpi=DPI, layout=ConstrainedLayoutEngine(w_pad=0.1))
     head, stills, *plots = figure.subfigures(len(heights_in), 1, squeeze=False, height_ratios=heights_in).flat
     _draw_head(head, analysis, rows, heights_in[0])
     _draw_stills(stills, analysis, evidence, directions)
