@@ -33,7 +33,7 @@ def well_exposed(picture: Pictures) -> bool:
 
 
 def one_turn(clip: Clip, azimuths_deg: Angles) -> NDArray[np.intp]:
-    """The well-exposed pictures of the 360° after the zero frame, or of the last 360° if that is cut short."""
+    """The well-exposed pictures of the 360° after the zero frame; of the last 360° if that is cut short."""
     turned_deg = azimuths_deg * np.sign(azimuths_deg[-1] - azimuths_deg[0])
     start_deg = max(min(0.0, turned_deg[-1] - 360), turned_deg[0])
     inside = np.flatnonzero((turned_deg >= start_deg) & (turned_deg <= start_deg + 360))

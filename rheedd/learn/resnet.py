@@ -1,5 +1,6 @@
 """One ResNet: 2-D or 3-D, with basic or bottleneck blocks. Parameters have torchvision's names."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Literal
 
@@ -106,7 +107,9 @@ class ResNet(nn.Module):
         return pooled
 
     def forward(self, pictures: Tensor) -> Tensor:
-        features = self.features(pictures)
+        # oneDNN's bfloat16 gives garbage weight gradients for a 3-D convolution over two frames.
+        with torch.autocast("cpu", enabled=False) if self.shape.dimensions == 3 else nullcontext():
+            features = self.features(pictures)
         # In bfloat16 an angle near 180° would move in steps of a whole degree.
         with torch.autocast(features.device.type, enabled=False):
             outputs: Tensor = self.fc(features.float())

@@ -63,7 +63,7 @@ def soft_targets(azimuths_deg: Tensor, period_deg: float, width_bins: float = TA
 
 
 def surface_targets(azimuths_deg: Tensor, periods_deg: Tensor) -> Tensor:
-    """Targets over 180°: one peak where the surface's period is 180, two where it is 90, none where it is 0."""
+    """Targets over 180°: one peak where the surface's period is 180, two where 90, and none where 0."""
     targets, periods_deg = soft_targets(azimuths_deg, 180), periods_deg[:, None]
     targets = torch.where(periods_deg == 90, (targets + targets.roll(BINS // 2, dims=1)) / 2, targets)
     return torch.where(periods_deg == 0, 1 / BINS, targets)

@@ -1,10 +1,12 @@
 """The ResNet, its normalisation, its targets and augmentation."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
 from rheedd.learn.augment import Augmentation, augment
-from rheedd.learn.resnet import RESNET18_3D, RESNET50, ResNet
+from rheedd.learn.resnet import RESNET18_3D, RESNET50, SMALL, ResNet
 from rheedd.learn.small import Normalise, mirror_half, soft_loss, soft_targets, surface_targets
 
 
@@ -30,6 +32,16 @@ def test_the_3d_resnet_takes_clips_of_any_length(frames):
     two_more_colours = 2 * 64 * 3 * 7 * 7
     assert sum(p.numel() for p in network.parameters()) + two_more_colours == 33_371_472  # r3d_18
     assert network.features(torch.empty(3, frames, 56, 96, device="meta")).shape == (3, 512)
+
+
+def test_mixed_precision_on_a_cpu_does_not_spoil_3d_gradients():
+    network, clips = ResNet(replace(SMALL, dimensions=3), 1), torch.randn(8, 2, 32, 32)
+    gradients = []
+    for enabled in False, True:
+        with torch.autocast("cpu", torch.bfloat16, enabled=enabled):
+            outputs = network(clips)
+        gradients += torch.autograd.grad(outputs.square().sum(), network.conv1.weight)
+    assert (gradients[0] - gradients[1]).norm() < 0.2 * gradients[0].norm()
 
 
 def test_normalisation_ignores_exposure_and_commutes_with_mirroring():
