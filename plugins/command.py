@@ -8,7 +8,7 @@
             - {event: video, when: {status: locked}, run: [logger, "{video} at {azimuth_deg}"]}
 
 `{field}` in an argument stands for that field of the event, and the whole event is on standard input as JSON.
-A program runs beside the others, so that a slow one cannot delay a stop. It never runs for an expired `now`.
+A program runs beside the others, so that a slow one cannot delay a stop.
 """
 
 import json
@@ -16,11 +16,10 @@ import re
 import shutil
 import subprocess
 import threading
-import time
 from typing import Any, Literal, Self
 
 import structlog
-from pydantic import Field, JsonValue, model_validator
+from pydantic import Field, JsonValue, TypeAdapter, model_validator
 
 import rheedd
 from rheedd.messages import EVENTS
@@ -44,6 +43,8 @@ class Command(Strict):
         named = {*self.when, *(name for word in self.run for name in PLACEHOLDER.findall(str(word)))}
         if unknown := sorted(named - fields.keys()):
             raise ValueError(f"a {self.event} event has no field {unknown[0]!r}; it has {', '.join(fields)}")
+        for name, value in self.when.items():
+            TypeAdapter(fields[name].annotation).validate_python(value)
         if self.event == "stop" and "state" not in self.when:
             raise ValueError("say for which state, as in `when: {state: now}`")
         if PLACEHOLDER.search(program := str(self.run[0])) or not shutil.which(program):
@@ -70,14 +71,11 @@ def on_video(event: Any) -> None:
 
 @rheedd.hookimpl
 def on_stop(event: Any) -> None:
-    if event.state == "now" and time.time() > event.expires:
-        log.warning("stop_signal_expired", id=event.id)
-    else:
-        _start("stop", event)
+    _start("stop", event)
 
 
 def _start(topic: str, event: Any) -> None:
-    fields = {name: getattr(event, name) for name in EVENTS[topic].model_fields}
+    fields = vars(event)
     for command, places in _commands:
         if command.event == topic and all(fields[name] == value for name, value in command.when.items()):
             threading.Thread(target=_run, args=(command, places, fields), daemon=True).start()
@@ -85,16 +83,16 @@ def _start(topic: str, event: Any) -> None:
 
 def _run(command: Command, places: threading.Semaphore, fields: dict[str, Any]) -> None:
     if not places.acquire(blocking=False):
-        log.error("command_failed", program=command.run[0], error=f"{MAX_RUNNING} are still running")
+        log.error("command failed", program=command.run[0], reason=f"{MAX_RUNNING} are still running")
         return
     try:
         arguments = [_filled(str(word), fields) for word in command.run]
-        event = json.dumps(fields, default=vars).encode()
+        event = json.dumps(fields).encode()
         subprocess.run(
             arguments, input=event, stdout=subprocess.DEVNULL, timeout=command.timeout_s, check=True
         )
     except (OSError, ValueError, subprocess.SubprocessError) as error:
-        log.error("command_failed", program=command.run[0], error=str(error))
+        log.error("command failed", program=command.run[0], reason=str(error))
     finally:
         places.release()
 

@@ -156,7 +156,7 @@ def _read_export(path: Path, modified_ns: int, start: float) -> Rows:
         if not line.strip() or (not rows and not re.match(r'\s*"?[-+.\d]', line)):
             continue  # blank, or the header
         try:
-            elapsed_s, value = (float(cell.strip('"')) for cell in line.split()[:2])
+            elapsed_s, value = (float(cell.strip('"')) for cell in line.split("\t")[:2])
         except ValueError:
             elapsed_s = value = math.nan
         if not (rows[-1][0] - start - 1e-3 if rows else 0) <= elapsed_s <= 30 * DAY_S or not math.isfinite(

@@ -85,7 +85,8 @@ class StageOffset(Message):
     capture_time: float = Field(description="When its evidence was captured")
     source: str = Field(description="`live`, or the recording")
     clock_error_s: float | None = Field(
-        default=None, description="Stage's clock minus picture's, if measured"
+        default=None,
+        description="Stage's clock minus picture's, if measured; at high speed only modulo a half turn",
     )
 
 

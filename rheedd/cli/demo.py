@@ -86,9 +86,7 @@ def _stop_the_wafer(chamber: "Chamber", daemon: "Daemon", client: "Client") -> N
 
     motor = chamber.motor
     _say(f"\n2. Live frames flow, and a recipe calls rheed.stop_at({DIRECTION!r}, stop=motor.stop).")
-    _say(
-        f"   The motor reacts after {motor.latency_s:g} s and brakes at {motor.acceleration_deg_s2:g}°/s². Waiting for a pass..."
-    )
+    _say(f"   The motor reacts after {motor.latency_s:g} s and brakes at {motor.acceleration_deg_s2:g}°/s².")
     started = time.time()
     chamber.offset_deg -= chamber.azimuth_deg(started + FIRST_PASS_S)
 

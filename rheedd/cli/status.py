@@ -6,6 +6,7 @@ from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 from rheedd.angles import DEG_S_PER_RPM
+from rheedd.text import printable
 
 if TYPE_CHECKING:
     from rheedd.client import Client
@@ -29,8 +30,7 @@ def describe(status: Json) -> str:
     lines = [f"{title:<8}{text}" for title, text in rows.items()]
     for part, health in status["health"].items():
         lines.append(f"{'ok' if health['ok'] else 'FAULT':<8}{part}: {health['detail'] or 'running'}")
-    # A wafer's or a file's name must not be able to steer the terminal.
-    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+    return "\n".join(map(printable, lines))
 
 
 def follow(client: "Client", as_json: bool) -> None:

@@ -20,6 +20,7 @@ OUTLIER_DEG = 3.0
 MAX_OUTLIER_SHARE = 0.2
 MAX_OUTLIER_RUN_S = 0.7  # single samples may be wild; a run of them means that the stage did something else
 MIN_TURNING_SAMPLES = 3
+MIN_HALF_WINDOW_S = 5.0
 MIN_SPEED_STEP_DEG_S = 1.5
 
 TRUSTED_CLOCK_S = 1.0
@@ -159,7 +160,8 @@ def _matches(
         first, last = stretch.start + margin_s, stretch.end - margin_s
         if last < first and not (len(times) and times[0] <= last and first <= times[-1]):
             continue
-        inside = (times >= min(first, last)) & (times <= max(first, last))
+        half_s = max(abs(last - first) / 2, min(margin_s, MIN_HALF_WINDOW_S))
+        inside = np.abs(times - (first + last) / 2) <= half_s
         if inside.sum() >= (MIN_TURNING_SAMPLES if stretch.rate_deg_s else 1):
             found.append(_match(stretch, times[inside], stretch.at(times[inside]) - stage[inside]))
     return found

@@ -41,7 +41,7 @@ class Motor:
         self.acceleration_deg_s2, self.drive_deg_s = acceleration_deg_s2, drive_deg_s
         self.random = random.Random(seed)
         # Replaced, never changed, so that another thread may read it.
-        self._motions = (Motion(0.0, angle_deg, 0.0),)
+        self._motions: tuple[Motion, ...] = (Motion(0.0, angle_deg, 0.0),)
 
     def angle_deg(self, time: float) -> float:
         """Counting whole turns."""
