@@ -53,7 +53,7 @@ def _source(value: str, info: ValidationInfo) -> str:
     return value if "://" in value else str(_located(value, info))
 
 
-def _connectable(address: str) -> str:
+def connectable(address: str) -> str:
     return re.sub(r"^tcp://(\*|0\.0\.0\.0|\[::\]):", "tcp://127.0.0.1:", address)
 
 
@@ -69,8 +69,8 @@ class WatchSettings(Section):
     directory: Located | None = Path("videos")
     backfill_hours: float = Field(default=24.0, ge=0)
     scan_every_s: float = Field(default=2.0, gt=0, le=3600)
-    settle_s: float = Field(default=3.0, ge=0, le=3600)
-    expect_every_s: float | None = Field(default=None, gt=0)
+    settle_s: float = Field(default=2.0, ge=0, le=3600)
+    warn_after_s: float | None = Field(default=None, gt=0)
     timeout_s: float = Field(default=60.0, gt=0)
     reports: Located | None = None
 
@@ -95,11 +95,11 @@ class ZmqSettings(Section):
 
     @property
     def events_to_connect(self) -> str:
-        return _connectable(self.events)
+        return connectable(self.events)
 
     @property
     def control_to_connect(self) -> str:
-        return _connectable(self.control)
+        return connectable(self.control)
 
     @property
     def key_to_connect(self) -> Path | None:
@@ -109,7 +109,7 @@ class ZmqSettings(Section):
 class PluginSettings(Section):
     path: Located | None = None
     entry_point: str | None = None
-    options: Annotated[dict[str, JsonValue], BeforeValidator(lambda value: value or {})] = {}
+    options: Annotated[dict[str, JsonValue], BeforeValidator(lambda value: value or {})] = Field(default={})
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -127,7 +127,7 @@ class Config(Section):
     state_dir: Located = Path("state")
     crop: Crop | None = None
     orientation: Orientation | None = None
-    directions: dict[str, float] = {}
+    directions: dict[str, float] = Field(default={})
     fps: float = Field(default=18.0, gt=0)
     paper_rpm: float | None = None
     watch: WatchSettings
@@ -135,7 +135,7 @@ class Config(Section):
     zmq: ZmqSettings
     stop: StopSettings
     stage: StageSettings
-    plugins: list[PluginSettings] = []
+    plugins: list[PluginSettings] = Field(default=[])
 
     @model_validator(mode="before")
     @classmethod

@@ -1,7 +1,7 @@
 """Reads YAML for pydantic, without YAML's surprises.
 
-A repeated key is refused. Keys and values stay as they were typed, for pydantic to convert by each field's type,
-so `011` is not octal and `1:30` is not 90. The line of every key is kept, for error messages.
+A repeated key is refused. Keys and values stay as they were typed, for pydantic to convert by each field's
+type, so `011` is not octal and `1:30` is not 90. The line of every key is kept, for error messages.
 """
 
 import math

@@ -88,7 +88,14 @@ def test_a_plugins_options_keep_their_types(tmp_path):
     options = "{on: true, n: 3, x: 0.5, day: 2026-01-01, words: [a, '1'], none: null}"
     plugin = load(tmp_path, f"plugins: [{{path: p/a.py, options: {options}}}]").plugins[0]
     assert plugin.path == tmp_path / "p/a.py"
-    assert plugin.options == dict(on=True, n=3, x=0.5, day="2026-01-01", words=["a", "1"], none=None)
+    assert plugin.options == {
+        "on": True,
+        "n": 3,
+        "x": 0.5,
+        "day": "2026-01-01",
+        "words": ["a", "1"],
+        "none": None,
+    }
 
 
 def test_commands_connect_to_loopback_when_the_daemon_binds_everywhere(tmp_path):

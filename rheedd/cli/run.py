@@ -1,0 +1,23 @@
+"""`rheedd run`: the daemon."""
+
+import signal
+import sys
+
+import typer
+
+from rheedd.cli.options import ConfigFile
+from rheedd.errors import RheeddError
+
+
+def run(config_file: ConfigFile = None) -> None:
+    """Run the daemon.
+
+    It logs to standard output: JSON lines, or readable lines on a terminal. SIGHUP reloads the configuration.
+    """
+    if sys.platform == "win32":
+        raise RheeddError("the daemon runs on Linux; on Windows, use `rheedd grab` and the client")
+    # Until the daemon listens for it. Death by SIGHUP looks clean to systemd, which would not start it again.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    from rheedd.service.daemon import run_daemon
+
+    raise typer.Exit(run_daemon(config_file))

@@ -1,0 +1,49 @@
+"""Keeps the tracking process running, and passes on its angles."""
+
+import time
+from collections.abc import Callable
+
+from rheedd.config import Config
+from rheedd.messages import Health
+from rheedd.service import tracking
+from rheedd.service.child import Child
+from rheedd.service.optics import Optics
+from rheedd.service.part import START_TIMEOUT_S, Supervised
+from rheedd.service.tracking import Tracked
+from rheedd.text import encodable
+
+NO_PICTURE_S = 2.0
+HUNG_S = 10.0
+
+
+class Live(Supervised):
+    def __init__(
+        self, config: Config, optics: Optics, epoch: Callable[[], int], on_tracked: Callable[[Tracked], None]
+    ) -> None:
+        super().__init__("live", tracking.__name__, config, optics.model_bytes)
+        self._epoch, self._on_tracked = epoch, on_tracked
+        self._frame_at = time.monotonic()
+        self._why_no_frames: str | None = None
+
+    def health(self) -> Health:
+        if not self.greeting.done() and self._silence_s() < HUNG_S:
+            return Health(ok=True, detail="starting")
+        if self._problem is None and time.monotonic() - self._frame_at < NO_PICTURE_S:
+            return Health(ok=True, detail=self._why_no_frames or "frames are coming")
+        return Health(ok=False, detail=encodable(self._problem or self._why_no_frames or "no frames come"))
+
+    def is_stuck(self) -> bool:
+        return self._silence_s() > HUNG_S + START_TIMEOUT_S
+
+    def _converse(self, child: Child, greeting: None) -> None:
+        told, self._frame_at = None, time.monotonic()
+        while not self._closed.is_set():
+            if told != self._epoch():
+                child.send(told := self._epoch())
+            message = child.receive(HUNG_S)
+            self._progressed()
+            if isinstance(message, Tracked):
+                self._on_tracked(message)
+                self._frame_at, self._why_no_frames = time.monotonic(), None
+            else:
+                self._why_no_frames = message and encodable(message)
