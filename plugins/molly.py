@@ -153,7 +153,7 @@ def _read_export(path: Path, modified_ns: int, start: float) -> Rows:
         raise ValueError(f"{path} is past the limit of {MAX_EXPORT_BYTES // 2**20} MB: export a shorter time")
     rows: Rows = []
     for number, line in enumerate(path.read_text("utf-8-sig", errors="replace").splitlines(), 1):
-        if not line.strip() or (not rows and not re.match(r'\s*"?[-+.\d]', line)):
+        if not line.strip() or (not rows and not re.search(r'(^|\t)[ "]*[-+.]?\d', line)):
             continue  # blank, or the header
         try:
             elapsed_s, value = (float(cell.strip('"')) for cell in line.split("\t")[:2])
@@ -169,6 +169,6 @@ def _read_export(path: Path, modified_ns: int, start: float) -> Rows:
         rows.append((start + elapsed_s, value))
     if not rows:
         raise ValueError(
-            f"{path} holds no rows of elapsed seconds and value: save it as Molly does, not as UTF-16"
+            f"{path} holds no rows of elapsed seconds and value: it is empty, or was saved as UTF-16"
         )
     return rows

@@ -2,8 +2,10 @@
 
 import shlex
 import subprocess
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -15,6 +17,8 @@ from rheedd.errors import RheeddError
 
 if TYPE_CHECKING:
     from rheedd.client import Client
+
+Events = Iterator[tuple[str, dict[str, Any]]]
 
 INTRODUCTION = """\
 Each trial stops the wafer, and the live picture shows how far it went on. The first ones will miss the axis,
@@ -53,9 +57,14 @@ def calibrate(
         print(INTRODUCTION)
         for number in range(stops):
             then = "the stop is armed" if stop else "run your recipe's timed stop"
-            print(f"Trial {number + 1} of {stops}: set the wafer turning; {then}.", flush=True)
             before = client.status()["lead"]
-            done = _trial(client, stop, target(client, azimuth), timeout, restart=number == 0 and not add)
+            with _trial_offered(client, timeout, restart=number == 0 and not add) as events:
+                print(f"Trial {number + 1} of {stops}: set the wafer turning; {then}.", flush=True)
+                done = (
+                    client.stop_at(target(client, azimuth), stop, timeout)
+                    if stop
+                    else _watch(client, events, timeout)
+                )
             lead = client.status()["lead"]
             if done["error_deg"] is None or lead == before:
                 why = (
@@ -68,29 +77,28 @@ def calibrate(
     print("\nThe daemon keeps this lead, until you edit stop.latency_s or stop.deceleration_deg_s2.")
 
 
-def _trial(
-    client: "Client", stop: Callable[[], object] | None, azimuth: float | str, timeout_s: float, restart: bool
-) -> dict[str, Any]:
+@contextmanager
+def _trial_offered(client: "Client", timeout_s: float, restart: bool) -> Iterator[Events]:
+    """Within the block, the next timed stop is a trial. Yields the events from before that offer on."""
     from rheedd.client import ClientError
 
+    events = client.events("stop")
+    first = next(events)
+    client.request("calibrate", timeout_s=timeout_s, restart=restart)
     try:
-        if not stop:
-            return _watch_recipe(client, timeout_s, restart)
-        client.request("calibrate", timeout_s=timeout_s, restart=restart)
-        return client.stop_at(azimuth, stop, timeout_s)
+        yield chain([first], events)
     except BaseException:
         with suppress(ClientError):  # or a later stop, meant in earnest, would be a trial
             client.request("calibrate", timeout_s=0)
         raise
 
 
-def _watch_recipe(client: "Client", timeout_s: float, restart: bool) -> dict[str, Any]:
-    events = client.events("stop")
-    _, first = next(events)
-    deadline = client.request("calibrate", timeout_s=timeout_s, restart=restart)["time"] + timeout_s
+def _watch(client: "Client", events: Events, timeout_s: float) -> dict[str, Any]:
+    """Follows the stop that the lab's own recipe arms."""
+    boot_id, deadline = next(events)[1]["boot_id"], time.monotonic() + timeout_s
     while True:
         topic, event = next(events)
-        if event["boot_id"] != first["boot_id"]:
+        if event["boot_id"] != boot_id:
             raise RheeddError("the daemon restarted")
         if topic == "stop" and event["calibration"]:
             deadline = float("inf")  # the stop has its own
@@ -100,7 +108,7 @@ def _watch_recipe(client: "Client", timeout_s: float, restart: bool) -> dict[str
                 return event
             elif event["state"] not in ("armed", "planned"):
                 raise NoStop(f"the trial ended as {event['state']}: {event['reason']}")
-        elif event["time"] > deadline:
+        elif time.monotonic() > deadline:
             raise NoStop(f"no timed stop was armed within {timeout_s:g} s")
 
 

@@ -14,8 +14,8 @@ from rheedd.cli.control import NoStop
 
 if TYPE_CHECKING:
     from rheedd.client import Client
+    from rheedd.service.launch import DaemonProcess
     from rheedd.sim.chamber import Chamber
-    from rheedd.sim.lab import Daemon
 
 RPM = 2.0
 VIDEO_S = 30.0
@@ -28,8 +28,8 @@ DIRECTION = "[110]"
 def demo(seed: Annotated[int, typer.Option(min=0, help="Another chamber and wafer.")] = 0) -> None:
     """A simulated video lands, and then a simulated wafer is stopped on its axis."""
     from rheedd.client import ClientError
+    from rheedd.service.launch import DaemonProcess
     from rheedd.sim.chamber import Chamber
-    from rheedd.sim.lab import running_daemon
     from rheedd.sim.motor import Motor
     from rheedd.sim.scene import clear_scene
 
@@ -44,7 +44,7 @@ def demo(seed: Annotated[int, typer.Option(min=0, help="Another chamber and wafe
     _say("The chamber and its motor are simulated. The daemon and the client are the real ones.")
     with (
         TemporaryDirectory(prefix="rheedd-demo-") as folder,
-        running_daemon(Path(folder), directions={DIRECTION: 0}, stop=stop) as daemon,
+        DaemonProcess(Path(folder), live=True, directions={DIRECTION: 0}, stop=stop) as daemon,
         daemon.client() as client,
     ):
         try:
@@ -54,11 +54,11 @@ def demo(seed: Annotated[int, typer.Option(min=0, help="Another chamber and wafe
             raise NoStop(str(error)) from error
 
 
-def _land_a_video(chamber: "Chamber", daemon: "Daemon", client: "Client") -> None:
+def _land_a_video(chamber: "Chamber", daemon: "DaemonProcess", client: "Client") -> None:
     _say(f"\n1. A {VIDEO_S:g} s video of a wafer at {RPM:g} rpm lands in the watched folder.")
     start_time = time.time() - VIDEO_S
     chamber.motor.turn(start_time - 10, RPM * DEG_S_PER_RPM)
-    draft = daemon.config.with_name("wafer.mp4")
+    draft = daemon.config_path.with_name("wafer.mp4")
     chamber.record(draft, start_time, VIDEO_S)
     draft.rename(daemon.videos / draft.name)
     video = _video_event(client)
@@ -81,8 +81,8 @@ def _video_event(client: "Client") -> dict[str, Any]:
     raise NoStop(f"the daemon published no video within {VIDEO_WITHIN_S:g} s")
 
 
-def _stop_the_wafer(chamber: "Chamber", daemon: "Daemon", client: "Client") -> None:
-    from rheedd.sim.lab import filming
+def _stop_the_wafer(chamber: "Chamber", daemon: "DaemonProcess", client: "Client") -> None:
+    from rheedd.sim.filming import filming
 
     motor = chamber.motor
     _say(f"\n2. Live frames flow, and a recipe calls rheed.stop_at({DIRECTION!r}, stop=motor.stop).")
@@ -94,7 +94,7 @@ def _stop_the_wafer(chamber: "Chamber", daemon: "Daemon", client: "Client") -> N
         motor.stop(time.time())
         _say(f"   now        after {time.time() - started:.1f} s")
 
-    with filming(chamber, daemon.frames):
+    with filming(chamber, daemon.frames_address):
         done = client.stop_at(DIRECTION, stop=stop, timeout_s=STOP_WITHIN_S)
     if done["error_deg"] is not None:
         _say(f"   measured   {done['error_deg']:+7.2f}° ± {done['error_uncertainty_deg']:.2f}° from the axis")
