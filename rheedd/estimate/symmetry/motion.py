@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from rheedd.estimate.symmetry.texture import COLUMNS, ROWS, Features, averaging, bells, flat, lengths
+from rheedd.estimate.symmetry.texture import COLUMNS, ROWS, Features, lengths, resampled
 from rheedd.frames.clip import Times
 
 REACH_DEG = 9.0
@@ -20,7 +20,7 @@ def looks_like_rotation(times_s: Times, features: Features, time_s: float, speed
     if len(angles_deg) < 3:
         return False
     grid_deg = angles_deg[:: max(1, round(len(angles_deg) * STEP_DEG / (2 * REACH_DEG)))]
-    stack = averaging(bells(grid_deg, angles_deg, STEP_DEG / 2)) @ flat(features[near])
+    stack = resampled(angles_deg, features[near], grid_deg, STEP_DEG / 2)
     if np.mean(np.ptp(stack, axis=0) > CHANGED_COUNTS) < MIN_CHANGED_SHARE:
         return False
     sheet = cv2.GaussianBlur(stack.reshape(-1, COLUMNS), (3, 3), 0).reshape(-1, ROWS, COLUMNS)

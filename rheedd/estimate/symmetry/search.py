@@ -14,7 +14,7 @@ import numpy as np
 from rheedd.estimate.symmetry.crossing import Crossing, refine_crossing
 from rheedd.estimate.symmetry.mirror import Spectra, agreement, spectra
 from rheedd.estimate.symmetry.motion import looks_like_rotation
-from rheedd.estimate.symmetry.texture import Doubles, Features, averaging, bells, evened, flat, lengths
+from rheedd.estimate.symmetry.texture import Doubles, Features, evened, flat, lengths, resampled
 from rheedd.frames.clip import Times
 
 MIN_PICTURES = 12
@@ -124,15 +124,12 @@ def _highest(scores: Doubles, within: int) -> Doubles:
 
 def _moving(times_s: Times, features: Features, grid_s: Doubles, step_s: float, still_s: float) -> Spectra:
     """The spectra of the pictures at `grid_s`, less what stands still."""
-    still_s = max(still_s, 1.5 * step_s)
     parts = []
     for start in range(0, len(grid_s), BLOCK):
         at_s = grid_s[start : start + BLOCK]
-        near = slice(*np.searchsorted(times_s, [at_s[0] - 3 * still_s, at_s[-1] + 3 * still_s]))
-        sharp = bells(at_s, times_s[near], 0.5 * step_s)
-        weights = averaging(sharp) - averaging(bells(at_s, times_s[near], still_s))
-        weights[sharp.sum(axis=1) < 0.1] = 0
-        parts.append(spectra(weights @ flat(features[near])))
+        rows = resampled(times_s, features, at_s, 0.5 * step_s)
+        still = resampled(times_s, features, at_s, max(still_s, 1.5 * step_s))
+        parts.append(spectra((rows - still) * rows.any(axis=1, keepdims=True)))
     waves = np.concatenate(parts)
     return evened(waves.view(np.float32).reshape(len(waves), -1)).view(np.complex64).reshape(waves.shape)
 

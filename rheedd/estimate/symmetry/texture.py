@@ -1,11 +1,12 @@
 """What symmetry looks at: the streaks, knots and Kikuchi lines of a picture, without its glow."""
 
+import math
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rheedd.frames.clip import FULL_SCALE, Pictures
+from rheedd.frames.clip import FULL_SCALE, Pictures, Times
 
 ROWS, COLUMNS = 24, 96
 ROW_HEIGHT = 2.25  # in columns; streaks are tall, so rows can be coarse
@@ -20,6 +21,8 @@ FLOOR_OF_MEAN = 2.0
 FLOOR = FULL_SCALE / 256
 COUNTS_PER_LOG = 768
 BATCH = 16  # keeps the work in the processor's cache
+GRID_BLOCK = 64
+MIN_WEIGHT = 0.1
 
 Features = NDArray[np.int8]
 Floats = NDArray[np.float32]
@@ -39,9 +42,21 @@ def features(pictures: Pictures) -> Features:
     return result.reshape(*pictures.shape[:-2], ROWS, COLUMNS)
 
 
-def flat(stack: Features) -> Floats:
+def flat(stack: Features | Floats) -> Floats:
     """One row of numbers for each picture."""
-    return stack.reshape(len(stack), ROWS * COLUMNS).astype(np.float32)
+    return stack.reshape(len(stack), math.prod(stack.shape[1:])).astype(np.float32)
+
+
+def resampled(times_s: Times, stack: Features | Floats, grid_s: Doubles, width_s: float) -> Floats:
+    """Flat pictures at the moments `grid_s`, each a Gaussian mean; all zero where no picture is near."""
+    result = np.empty((len(grid_s), math.prod(stack.shape[1:])), np.float32)
+    for start in range(0, len(grid_s), GRID_BLOCK):
+        at_s = grid_s[start : start + GRID_BLOCK]
+        near = slice(*np.searchsorted(times_s, [at_s[0] - 3 * width_s, at_s[-1] + 3 * width_s]))
+        weights = bells(at_s, times_s[near], width_s)
+        weights[weights.sum(axis=1) < MIN_WEIGHT] = 0
+        result[start : start + GRID_BLOCK] = averaging(weights) @ flat(stack[near])
+    return result
 
 
 def bells(at: Doubles, samples: Doubles, width: float) -> Floats:

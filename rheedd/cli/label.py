@@ -1,0 +1,168 @@
+"""`rheedd label`: labels for a folder of videos, from their own symmetry."""
+
+import math
+import os
+import shutil
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rheedd.cli.learning import degrees, note, print_table
+from rheedd.cli.options import ConfigFile, progress_bar
+from rheedd.errors import EXIT_NO_RESULT, InputError
+
+if TYPE_CHECKING:
+    from rheedd.learn.labelling import Labelling
+    from rheedd.learn.naming import Namer
+    from rheedd.learn.survey import Job
+
+
+def label(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Videos; each subfolder is a wafer.")],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE")] = Path("labels.csv"),
+    zero: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="VIDEO:FRAME", help="A frame near the axis that is to be zero. May be repeated."
+        ),
+    ] = None,
+    period: Annotated[float, typer.Option(metavar="DEG", help="Of the surface: 60, 90, 120 or 180.")] = 180,
+    rpm: Annotated[
+        float | None, typer.Option(help="The speed within 10%, for videos shorter than a turn.")
+    ] = None,
+    use_model: Annotated[
+        bool, typer.Option("--bundled/--no-bundled", help="Without --zero, let the bundled model name it.")
+    ] = True,
+    config_file: ConfigFile = None,
+    fps: Annotated[float | None, typer.Option(help="Frames a second where there are no times [18].")] = None,
+) -> None:
+    """Label videos by their mirror symmetry, and draw a contact sheet beside the labels.
+
+    Exits with 3 if no video could be labelled.
+    """
+    from rheedd.config import load_config
+    from rheedd.learn.labelling import label_videos
+    from rheedd.learn.labels import MAX_RPM, PERIODS_DEG, Label, labels_text, write_labels
+    from rheedd.learn.sheet import write_sheet
+    from rheedd.learn.survey import Job
+    from rheedd.view import Crop, Orientation, Preparation
+
+    if period not in PERIODS_DEG:
+        raise typer.BadParameter(f"must be one of {PERIODS_DEG}", param_hint="--period")
+    if rpm is not None and not 0 < abs(rpm) <= MAX_RPM:
+        raise typer.BadParameter("must be a speed, such as 1", param_hint="--rpm")
+    if fps is not None and not 0 < fps < math.inf:
+        raise typer.BadParameter("must be a number above 0", param_hint="--fps")
+    if output.suffix.lower() != ".csv":
+        raise typer.BadParameter("must end in .csv", param_hint="--output")
+    config = load_config(config_file)
+    names = _find_videos(folder)
+    picks = dict(_pick(text, folder, names) for text in zero or [])
+    output.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(output.parent, os.W_OK):
+        raise InputError(f"{output.parent}: cannot write there; name another file with -o")
+
+    preparation = Preparation(crop=config.crop or Crop(), orientation=config.orientation or Orientation())
+    job = Job(preparation, period, fps or config.fps)
+    namer = _bundled_namer(job) if use_model and period == 180 and not picks else None
+    with progress_bar("Labelling") as progress:
+        labelling = label_videos(
+            folder, list(names.values()), job, picks=picks, namer=namer, rough_rpm=rpm, progress=progress
+        )
+
+    if kept := _keep_earlier(output, labels_text(labelling.rows, output.parent)):
+        note(f"{output} held something else, which is now in {kept}")
+    write_labels(output, labelling.rows)
+    sheet = output.with_name(f"{output.stem}-sheet.png")
+    write_sheet(sheet, labelling, job)
+    labelled = sum(isinstance(row, Label) for row in labelling.rows)
+    _print(labelling, f"Labelled {labelled} of {len(names)} in {output}. Check them on {sheet}.")
+    raise typer.Exit(0 if labelled else EXIT_NO_RESULT)
+
+
+def _find_videos(folder: Path) -> dict[Path, str]:
+    """Each recording that the daemon would see there, with its name from the folder."""
+    from rheedd.service.folder import Folder
+
+    if not folder.is_dir():
+        raise InputError(f"{folder}: not a folder")
+    listing = Folder(folder)
+    names = sorted(set(listing.scan()))
+    for problem in listing.unreadable:
+        note(f"passed over {problem}")
+    if not names:
+        raise InputError(f"{folder}: no videos in it, nor subfolders of numbered stills")
+    # A link to a video that is there already would give it two rows.
+    unique = {(folder / name).resolve(): name for name in reversed(names)}
+    return {folder / name: name for name in sorted(unique.values())}
+
+
+def _pick(text: str, folder: Path, names: dict[Path, str]) -> tuple[Path, float]:
+    name, _, number = text.rpartition(":")
+    try:
+        frame = float(number)
+    except ValueError:
+        frame = math.nan
+    if not name or not 0 <= frame < math.inf:
+        raise typer.BadParameter(f"{text!r} should look like w01/rotation.mp4:188", param_hint="--zero")
+    for path in (folder / name, Path(name)):
+        for video in names:
+            if video.resolve() == path.resolve():
+                return video, frame
+    if len(same_name := [video for video in names if video.name == name]) == 1:
+        return same_name[0], frame
+    raise InputError(
+        f"--zero: {name!r} is not one of the videos in {folder}, such as {next(iter(names.values()))}"
+    )
+
+
+def _bundled_namer(job: "Job") -> "Namer":
+    from rheedd.angles import wrap
+    from rheedd.estimate.model import Model
+    from rheedd.estimate.recording import analyze_clip
+
+    model = Model()
+
+    def zero_s(video: Path) -> float | None:
+        fit, _ = analyze_clip(job.clip(video), model, video.name)
+        if fit.status != "locked" or not fit.rate_deg_s or fit.azimuth_deg is None or fit.time_s is None:
+            return None
+        return fit.time_s - wrap(fit.azimuth_deg, fit.period_deg) / fit.rate_deg_s
+
+    return zero_s
+
+
+def _keep_earlier(output: Path, text: str) -> Path | None:
+    """A label file may hold a grower's own corrections, so one that would change is copied first."""
+    if not output.exists() or output.read_bytes().decode("utf-8-sig", "replace") == text:
+        return None
+    copies = (output.with_name(f"{output.stem}.{number}{output.suffix}") for number in count(1))
+    return Path(shutil.copy2(output, next(copy for copy in copies if not copy.exists())))
+
+
+def _print(labelling: "Labelling", summary: str) -> None:
+    from rheedd.learn.labels import Label
+    from rheedd.report.summary import printable
+
+    rows = [
+        (
+            labelling.names[row.video],
+            row.wafer,
+            f"{row.zero_frame:.1f}",
+            f"{row.rpm:+.4f}",
+            degrees(labelling.bounds_deg[row.video]),
+        )
+        for row in labelling.rows
+        if isinstance(row, Label)
+    ]
+    if rows:
+        print_table(("video", "wafer", "zero frame", "rpm", "bound"), rows)
+    empty = [
+        f"{labelling.names[row.video]}: left empty: {row.reason}"
+        for row in labelling.rows
+        if not isinstance(row, Label)
+    ]
+    for line in (*empty, *labelling.notes, summary):
+        print(printable(line))
