@@ -144,7 +144,7 @@ def _keep_earlier(output: Path, text: str) -> Path | None:
 
 def _print(labelling: "Labelling", summary: str) -> None:
     from rheedd.learn.labels import Label
-    from rheedd.report.summary import printable
+    from rheedd.text import printable
 
     rows = [
         (

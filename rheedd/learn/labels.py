@@ -21,6 +21,7 @@ from rheedd.angles import DEG_S_PER_RPM
 from rheedd.errors import InputError
 from rheedd.files import replacing
 from rheedd.frames.clip import Clip
+from rheedd.text import FORMULA, as_cell, encodable
 
 FORMAT = "1"
 REQUIRED = ("video", "wafer", "zero_frame", "rpm")
@@ -30,8 +31,6 @@ MAX_BYTES = 16 * 2**20
 MAX_RPM = 120
 DELIMITERS = ",;\t"
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
-# A spreadsheet would run a cell that starts with one of these; an apostrophe in front keeps it text.
-FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 Cells = dict[str, str]
 
@@ -83,12 +82,15 @@ def labels_text(rows: Iterable[Label | Unlabelled], folder: Path) -> str:
         video = Path(
             os.path.relpath(row.video.parent.resolve() / row.video.name, folder.resolve())
         ).as_posix()
-        names = ["./" + video if FORMULA.match(video) or video[0].isspace() else video, _as_text(row.wafer)]
+        names = [
+            "./" + video if FORMULA.match(video) or video[0].isspace() else video,
+            as_cell(encodable(row.wafer)),
+        ]
         if isinstance(row, Label):
             # Two decimals: where a dot groups thousands, a spreadsheet would read three as a large number.
             cells = [f"{row.zero_frame:.2f}", f"{row.rpm:.6f}", f"{row.period_deg:g}", ""]
         else:
-            cells = ["", "", "", _as_text(row.reason)]
+            cells = ["", "", "", as_cell(encodable(row.reason))]
         writer.writerow([*names, *cells, FORMAT])
     return text.getvalue()
 
@@ -196,7 +198,3 @@ def _number(name: str, text: str, decimal_comma: bool) -> float:
             f"{name} is {text!r}; write {value:g} or {plain.replace(',', '')}, whichever is meant"
         )
     return value
-
-
-def _as_text(name: str) -> str:
-    return f"'{name}" if FORMULA.match(name) else name

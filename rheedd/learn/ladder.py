@@ -89,7 +89,7 @@ class Ladder:
     def _residuals_deg(self) -> Times:
         step_s, start_s = self._line()
         late_s = [crossing.time_s - start_s - number * step_s for number, crossing in self.found.items()]
-        return np.array(late_s) * (self.step_deg / step_s)
+        return np.asarray(np.array(late_s) * (self.step_deg / step_s))
 
     def _outlier(self) -> int | None:
         limits_deg = [max(OUTLIER_SIGMAS * rung.sigma_deg, MIN_OUTLIER_DEG) for rung in self.found.values()]

@@ -15,7 +15,7 @@ from rheedd.frames.clip import Clip
 from rheedd.learn.labelling import Labelling
 from rheedd.learn.labels import Label, Unlabelled, azimuths_deg
 from rheedd.learn.survey import Job
-from rheedd.report.summary import printable
+from rheedd.text import printable
 
 DPI = 100
 WIDTH, HEIGHT = 176, 99  # of one picture, in pixels

@@ -131,7 +131,6 @@ class _Search:
             speeds |= {steps * self.step_deg / apart_s for steps in range(nearest - 2, nearest + 3)}
         near = [speed for speed in sorted(speeds) if abs(speed / rough_deg_s - 1) < RPM_TOLERANCE]
         ladders = [ladder for speed in near if (ladder := self._climb(speed, self.step_deg))]
-        # A rectangular surface mirrors only every 90°. No run of missing rungs may hide a change of speed.
         whole = [ladder for ladder in ladders if ladder.score(0, 2) and self._reaches_both_ends(ladder)]
         if not whole:
             raise NoTurn(
@@ -171,8 +170,10 @@ class _Search:
         return bool(score > MIN_FOUND_SHARE * min(ladder.score(0, 2), ladder.score(1, 2)))
 
     def _reaches_both_ends(self, ladder: Ladder) -> bool:
-        numbers = [min(ladder.rungs) - 1, *ladder.found, max(ladder.rungs) + 1]
-        return bool(np.diff(numbers).max() <= 2)
+        """With no repeat to vouch for the speed, the first and last crossings must."""
+        every_rung = ladder.score(1, 2) > 0  # a rectangular surface mirrors only every 90°
+        numbers = [number for number in ladder.rungs if every_rung or number % 2 == 0]
+        return ladder.rungs[min(numbers)] is not None and ladder.rungs[max(numbers)] is not None
 
     def _check_steady(self, ladder: Ladder) -> None:
         speed = ladder.speed_deg_s

@@ -34,7 +34,7 @@ MAX_PICTURES = 160
 ANCHOR = 0.3  # the weight, in the coarse search, of what stands still
 MIN_PAIRS = 4
 MIN_REACH_DEG = 3.0
-MAX_STEPS = 3
+MAX_STEPS = 2
 SETTLED_STEPS = 0.15
 SETTLED_TILT = math.radians(0.6)
 MIN_SCORE = 0.2
@@ -115,7 +115,7 @@ class _Window:
     def search(self, search_deg: float) -> tuple[float, Mirror]:
         """The best moment, to half a step, and its mirror."""
         half = int((self.reach_deg + search_deg) / self.step_deg)
-        grid_deg = np.arange(-half, half + 1) * self.step_deg
+        grid_deg = np.arange(-half, half + 1.0) * self.step_deg
         weights = bells(grid_deg, self.angles_deg, self.blur_deg)
         moving = evened(self._moving(grid_deg, weights, self._covered(grid_deg)))
         waves = spectra(moving)
@@ -169,9 +169,9 @@ class _Window:
         moving = evened(self._moving(offsets_deg, weights, covered)).reshape(-1, ROWS, COLUMNS)
         deltas_deg = offsets_deg[half:]
         before, seen = mirror.reflect(moving[half - 1 :: -1], 2 * deltas_deg)
-        if seen.sum() < COLUMNS / 5:
+        if len(ACROSS[seen]) < COLUMNS / 5:
             return None
-        after, before = moving[half:, :, seen], before[:, :, seen]
+        after, before = (np.ascontiguousarray(side[:, :, seen]) for side in (moving[half:], before))
         likeness = _correlations(after, before)
         paired = covered[half:] > 0
         trust = np.diag(likeness).clip(0) * _unbroken(covered[half:])

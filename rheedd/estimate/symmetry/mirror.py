@@ -4,6 +4,7 @@ Comparing a row with its mirror image about every column at once is a convolutio
 spectra. It wraps around the picture's sides, which costs contrast and moves no peak.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
@@ -28,14 +29,15 @@ class Mirror:
     tilt: float  # radians; positive leans to the right going down
     sink: float = 0.0  # how far wobble lowers the pattern for each degree of rotation, in column widths
 
-    def reflect(self, stack: Floats, turned_deg: Doubles) -> tuple[Floats, NDArray[np.bool_]]:
+    def reflect(self, stack: Floats, turned_deg: Doubles) -> tuple[Floats, slice]:
         """Each picture as it should look `turned_deg` later, and the columns that this predicts."""
         right, down = ACROSS - np.float32(self.column), HEIGHTS[:, None]
-        cos, sin = np.float32([np.cos(2 * self.tilt), np.sin(2 * self.tilt)])
+        cos, sin = math.cos(2 * self.tilt), math.sin(2 * self.tilt)
         x = np.float32(self.column) - cos * right + sin * down
-        y = (sin * right + cos * down) - (self.sink * turned_deg).astype(np.float32)[:, None, None]
+        sunk = (self.sink * turned_deg / ROW_HEIGHT).astype(np.float32)[:, None, None]
+        row = (sin * right + cos * down) / ROW_HEIGHT + (ROWS - 1) / 2 - sunk
         # All pictures stand on one tall sheet, so that one call warps them.
-        row = np.clip(y / ROW_HEIGHT + (ROWS - 1) / 2, 0, ROWS - 1)
+        np.clip(row, 0, ROWS - 1, out=row)
         row += ROWS * np.arange(len(stack), dtype=np.float32)[:, None, None]
         sheet = cv2.remap(
             stack.reshape(-1, COLUMNS),
@@ -44,7 +46,7 @@ class Mirror:
             cv2.INTER_LINEAR,
             borderMode=cv2.BORDER_REPLICATE,
         )
-        seen = np.abs(right) <= min(self.column, COLUMNS - 1 - self.column)
+        seen = slice(max(math.ceil(2 * self.column) - COLUMNS + 1, 0), max(int(2 * self.column) + 1, 0))
         return np.asarray(sheet, np.float32).reshape(stack.shape), seen
 
 

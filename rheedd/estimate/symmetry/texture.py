@@ -26,7 +26,7 @@ MIN_WEIGHT = 0.1
 
 Features = NDArray[np.int8]
 Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
+Doubles = NDArray[np.floating]
 
 
 def features(pictures: Pictures) -> Features:
@@ -76,9 +76,10 @@ def lengths(rows: Floats) -> Floats:
 
 
 def evened(rows: Floats) -> Floats:
-    """Rows of nearly equal length, so that no flash outvotes the rest and no blank frame is blown up."""
+    """Scales rows, in place, to nearly one length: no flash outvotes the rest, and no blank is blown up."""
     energy = lengths(rows) ** 2
-    return np.asarray(rows / np.sqrt(energy + 0.3 * energy.mean() + 1e-3)[:, None])
+    rows *= (energy + 0.3 * energy.mean() + 1e-3)[:, None] ** -0.5
+    return rows
 
 
 @cache
