@@ -6,6 +6,7 @@ the measurement prevails over what was stated.
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,7 +29,9 @@ MIN_SEARCH_S = 30.0
 MAX_SEARCH_S = 120.0
 SEARCH_STEP_DEG = 15.0
 SEARCH_SAMPLES = 160
-RIVAL_SAMPLES = 1.5  # another clock error that explains nearly as many samples must give the same offset
+CANDIDATES = 4
+ALIASES = (-2, -1, 1, 2)
+CANDIDATE_SHARE = 0.7  # of the best one's score
 
 
 @dataclass(frozen=True)
@@ -111,24 +114,49 @@ def _with_measured_clock(
 ) -> Pairing | None:
     if not speeds_differ(stretches):
         return None
-    shift_s = _search(stretches, samples, sign, min(max(clock_s, MIN_SEARCH_S), MAX_SEARCH_S))
-    if shift_s is None:
+    shifts = _search(stretches, samples, sign, min(max(clock_s, MIN_SEARCH_S), MAX_SEARCH_S))
+    possible = _possible(stretches, samples, sign, shifts)
+    best = next(filter(None, possible), None)
+    if best is None:
         return None
-    try:
-        # The second round checks every sample again, at the finely measured clock error.
-        for margin_s in (TRUSTED_CLOCK_S, 0.0):
-            matches = _matches(stretches, samples, sign, shift_s, margin_s)
-            if not speeds_differ([match.stretch for match in matches]):
-                return None
-            pairing = _solve(matches, sign, shift_s, math.inf)
-            shift_s = pairing.clock_error_s or 0.0
-    except Contradiction:
-        return None
+    # Clock errors that differ by the time in which one stretch gains a period on the other fit alike, but for
+    # the few samples near the change. That is harmless only if they agree, as they do with a standstill.
+    matched = [match.stretch for match in best.matches]
+    step_s = best.period_deg / _speed_range(matched)
+    possible += _possible(stretches, samples, sign, [(best.clock_error_s or 0) + n * step_s for n in ALIASES])
+    rests = any(stretch.rate_deg_s == 0 for stretch in matched)
+    harmless = (
+        abs(wrap(fit.offset_deg - best.offset_deg, best.period_deg)) <= best.bound_deg if fit else rests
+        for fit in possible
+    )
+    return best if all(harmless) else None
+
+
+def _possible(
+    stretches: list[Stretch], samples: Samples, sign: int, shifts: list[float]
+) -> list[Pairing | None]:
+    """The fits that no sample contradicts."""
+    possible = []
+    for shift_s in shifts:
+        with suppress(Contradiction):
+            possible.append(_refined(stretches, samples, sign, shift_s))
+    return possible
+
+
+def _refined(stretches: list[Stretch], samples: Samples, sign: int, shift_s: float) -> Pairing | None:
+    """None if, at this clock error, too few samples remain to measure it."""
+    # The second round checks every sample again, at the finely measured clock error.
+    for margin_s in (TRUSTED_CLOCK_S, 0.0):
+        matches = _matches(stretches, samples, sign, shift_s, margin_s)
+        if not speeds_differ([match.stretch for match in matches]):
+            return None
+        pairing = _solve(matches, sign, shift_s, math.inf)
+        shift_s = pairing.clock_error_s or 0.0
     return pairing
 
 
-def _search(stretches: list[Stretch], samples: Samples, sign: int, reach_s: float) -> float | None:
-    """Roughly, the clock error at which most samples agree on one offset."""
+def _search(stretches: list[Stretch], samples: Samples, sign: int, reach_s: float) -> list[float]:
+    """Roughly, the clock errors at which most samples agree on one offset; the likeliest first."""
     period_deg, speed_range = stretches[0].period_deg, _speed_range(stretches)
     shifts = np.arange(-reach_s, reach_s, min(SEARCH_STEP_DEG / speed_range, TRUSTED_CLOCK_S))
     step = math.ceil(len(samples.times) / SEARCH_SAMPLES) or 1
@@ -141,12 +169,13 @@ def _search(stretches: list[Stretch], samples: Samples, sign: int, reach_s: floa
         sums += (running[last] - running[first]) * np.exp(-1j * radians * stretch.rate_deg_s * shifts)
         counts += last - first
     scores = 2 * np.abs(sums) - counts  # a sample that disagrees counts against
-    best = np.lexsort((np.abs(shifts), -scores.round(2)))[0]
-    rivals = (scores >= scores[best] - RIVAL_SAMPLES) & (
-        np.abs(shifts - shifts[best]) * speed_range > period_deg / 2
-    )
-    elsewhere = np.abs(np.angle(sums * sums[best].conjugate())) > radians * 2 * SEARCH_STEP_DEG
-    return None if scores[best] <= 0 or (rivals & elsewhere).any() else float(shifts[best])
+    found: list[float] = []
+    enough = CANDIDATE_SHARE * max(scores.max(), 0)
+    while len(found) < CANDIDATES and scores.max() > enough:
+        peak = np.lexsort((np.abs(shifts), -scores.round(2)))[0]
+        found.append(float(shifts[peak]))
+        scores[np.abs(shifts - shifts[peak]) * speed_range < period_deg / 2] = 0
+    return found
 
 
 def _matches(

@@ -108,23 +108,24 @@ class PositionStop(Arming):
 
     def _confirm(self, now: float) -> None:
         assert self.message.stage_deg is not None
-        told = self.acknowledged_time
-        overdue = told is not None and now >= (
-            self.deadline if self._move_pending else told + MEASURE_WITHIN_S
-        )
+        arrived = None if self._move_pending else self.acknowledged_time
+        overdue = now >= (self.deadline if arrived is None else arrived + MEASURE_WITHIN_S)
         if resting := self._live.at_rest(now):
             rest, since = resting
-            error_deg, held_s = self.aim.error_deg(rest.angle), rest.time - since
-            moved = since > self._planned_time
-            there = abs(error_deg) <= NEAR_DEG and (moved or (told is not None and not self._move_pending))
-            if (there and held_s >= REST_HOLD_S) or (moved and held_s >= ELSEWHERE_HOLD_S) or overdue:
-                if told is not None and not self._move_pending and self._missed(rest.angle, error_deg):
-                    self._offsets.refute(since, f"a stop by it missed by {error_deg:+.2f}°")
+            moved, error_deg = since > self._planned_time, self.aim.error_deg(rest.angle)
+            # After a small move, the picture may at first still be taken for the rest before it.
+            held_s = rest.time - (since if moved or arrived is None else arrived)
+            hold_s = REST_HOLD_S if abs(error_deg) <= NEAR_DEG else ELSEWHERE_HOLD_S
+            if overdue or ((moved or arrived is not None) and held_s >= hold_s):
+                if arrived is not None and self._missed(rest.angle, error_deg):
+                    self._offsets.refute(
+                        max(since, self._planned_time), f"a stop by it missed by {error_deg:+.2f}°"
+                    )
                 self._finish_at(rest.angle, error_deg)
         elif overdue:
             self._move("done", reason="no picture showed the wafer at rest")
         elif self._live.silent(now) and (
-            told is not None
+            self.acknowledged_time is not None
             or self._offsets.log.rests_at(
                 self.message.stage_deg, ARRIVED_DEG, self._planned_time, REST_HOLD_S
             )

@@ -31,6 +31,8 @@ CONFIRM_WITHIN_S = 10.0
 UNKNOWN_LEAD_S = 6.0
 USEFUL_GUESS_DEG = 10.0
 
+NO_PASS = "the target does not come round before the time-out"
+
 
 @dataclass(frozen=True)
 class Pass:
@@ -126,7 +128,8 @@ class TimedStop(Arming):
         first += math.ceil((now + NOTICE_S - first) / every_s) * every_s
         times = [first + n * every_s for n in range(round(360 / self.aim.period_deg))]
         if first >= self.deadline:
-            return self.waiting_for or "the target does not come round again before the time-out"
+            before = (self.waiting_for or "").removeprefix(NO_PASS)
+            return NO_PASS + (before if before.startswith(";") or not before else f"; before that, {before}")
         clear = (
             time
             for time in times

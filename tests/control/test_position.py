@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from rheedd.angles import wrap
@@ -281,3 +283,27 @@ def test_a_measured_miss_voids_the_offset():
     rig.run(10)
     assert rig.stop.error_deg == pytest.approx(20, abs=0.1)
     assert "missed by" in rig.position()
+
+
+def test_whatever_the_stage_did_an_unknown_clock_gives_the_right_position_or_none():
+    dice, results = random.Random(5), []
+    for _ in range(600):
+        speeds = [0, 6, -6, 12, 18, 30, -30, 60, dice.uniform(-40, 40)]
+        rig = blind(rate=dice.choice(speeds), sign=dice.choice([1, -1]), offset=dice.uniform(0, 360))
+        start, change_s = START - 500, dice.choice([dice.uniform(5, 12), dice.uniform(12, 105)])
+        rig.motor.turn(start - dice.uniform(10, 90), dice.choice(speeds))
+        rig.motor.turn(start + change_s, dice.choice(speeds))
+        spans = ((0, change_s), (rig.motor.settled_time + 0.3 - start, 120))
+        rig.motor.turn(start + dice.uniform(121, 200), dice.choice(speeds))
+        margin_s = dice.choice([0, 200])
+        rig.log(
+            start - margin_s,
+            start + 120 + margin_s,
+            skew_s=dice.uniform(-60, 60),
+            clock_s=60,
+            scatter_deg=0.1,
+        )
+        rig.video(start, spans, start_time=start)
+        results.append(rig.position(dice.uniform(0, 180)))
+    errors = [abs(result) for result in results if not isinstance(result, str)]
+    assert len(errors) > 200 and max(errors) < 0.5
