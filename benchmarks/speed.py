@@ -124,7 +124,7 @@ class Bench:
 
     def commands(self) -> Iterator[Row]:
         with Daemon(self._scratch / "commands") as daemon:
-            yield Row("Daemon start-up, to its first reply", f"{daemon.start_up_s:.2f} s")
+            yield Row("Daemon start-up", f"{daemon.start_up_s:.2f} s")
             daemon.land(self._inputs.clip())
             for name, seconds in daemon.time_calls().items():
                 yield Row(f"Client: {name}", f"{seconds * 1000:.2f} ms")

@@ -2,13 +2,11 @@
 
 import json
 import shutil
-import subprocess
 import sys
 import time
 import timeit
-from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 from statistics import median
 
@@ -17,16 +15,12 @@ import numpy as np
 import psutil
 import zmq
 
-from rheedd.client import Client, NoDaemon, connect
+from rheedd.client import connect
 from rheedd.frames.pushed import encode_frame
+from rheedd.service.launch import DaemonProcess
 
 CALLS = 200
 PATIENCE_S = 120
-CONFIG = """
-live: {listen: "ipc://frames"}
-zmq: {events: "ipc://events", control: "ipc://control"}
-stop: {latency_s: 0.3, deceleration_deg_s2: 17.5}
-"""
 
 
 @dataclass(frozen=True)
@@ -39,51 +33,41 @@ class Live:
 
 class Daemon:
     def __init__(self, folder: Path) -> None:
-        (folder / "videos").mkdir(parents=True)
-        self._folder, self._numbers, self._stack = folder, count(), ExitStack()
-        self.config = folder / "rheedd.yaml"
-        self.config.write_text(CONFIG)
+        self._daemon = DaemonProcess(folder, live=True, stop={"latency_s": 0.3, "deceleration_deg_s2": 17.5})
+        self.config, self.client = self._daemon.config_path, self._daemon.client()
+        self._context, self._landed = zmq.Context(), 0
 
     def __enter__(self) -> "Daemon":
-        with ExitStack() as stack:
-            started = time.perf_counter()
-            command = [sys.executable, "-m", "rheedd", "run", "--config", self.config]
-            log = stack.enter_context((self._folder / "log").open("wb"))
-            self._process = stack.enter_context(subprocess.Popen(command, stdout=log))
-            stack.callback(self._process.terminate)
-            self._context = zmq.Context()
-            stack.callback(self._context.destroy, 0)
-            self.client = stack.enter_context(Client(self._address("events"), self._address("control")))
-            self._wait_for_reply(started + PATIENCE_S)
-            self.start_up_s = time.perf_counter() - started
-            self._stack = stack.pop_all()
+        started = time.perf_counter()
+        self._daemon.__enter__()
+        self.start_up_s = time.perf_counter() - started
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stack.close()
+        self.client.close()
+        self._context.destroy(0)
+        self._daemon.__exit__()
 
     def land(self, video: Path) -> tuple[float, float]:
         """Seconds from a finished copy to its event, and those that the daemon says the analysis took."""
-        name = f"{next(self._numbers)}{video.suffix}"
+        self._landed += 1
         with self._subscribed(b"video") as events:
-            shutil.copyfile(video, self._folder / "videos" / name)
+            shutil.copyfile(video, self._daemon.videos / f"{self._landed}{video.suffix}")
             landed = time.perf_counter()
             while events.recv_multipart()[0] != b"video":
                 if time.perf_counter() - landed > PATIENCE_S:
                     sys.exit(f"no event for {video}")
             event_s = time.perf_counter() - landed
-        time.sleep(0.5)  # the log comes after the event
-        lines = map(json.loads, (self._folder / "log").read_text().splitlines())
-        return event_s, [line["analysis_s"] for line in lines if "analysis_s" in line][-1]
+        return event_s, self._daemon.wait_for_log("video", count=self._landed)["analysis_s"]
 
     def push(self, video: Path, fps: float, frames: int) -> Live:
         """Pushes the video's frames at that pace, and listens for their angles."""
         with av.open(str(video)) as container:
             greys = [frame.to_ndarray(format="gray") for frame in islice(container.decode(video=0), frames)]
-        delays_s, daemon = [], psutil.Process(self._process.pid)
+        delays_s, daemon = [], psutil.Process(self._daemon.process.pid)
         with (
             self._subscribed(b"angle") as events,
-            connect(self._context, zmq.PUSH, self._address("frames")) as push,
+            connect(self._context, zmq.PUSH, self._daemon.frames_address) as push,
         ):
             time.sleep(0.5)
             started, cpu_s = time.perf_counter(), sum(daemon.cpu_times()[:2])
@@ -108,22 +92,10 @@ class Daemon:
         }
         return {name: median(timeit.repeat(call, number=1, repeat=CALLS)) for name, call in calls.items()}
 
-    def _address(self, name: str) -> str:
-        return f"ipc://{self._folder / name}"
-
     def _subscribed(self, topic: bytes) -> zmq.Socket:
-        socket = connect(self._context, zmq.SUB, self._address("events"))
+        socket = connect(self._context, zmq.SUB, self._daemon.events_address)
         socket.rcvtimeo = PATIENCE_S * 1000
         socket.subscribe(topic)
         socket.subscribe(b"status")
         socket.recv_multipart()  # a status greets each subscriber, so the other topic is now heard too
         return socket
-
-    def _wait_for_reply(self, deadline: float) -> None:
-        while True:
-            try:
-                self.client.status()
-                return
-            except NoDaemon:
-                if self._process.poll() is not None or time.perf_counter() > deadline:
-                    raise

@@ -1,7 +1,6 @@
 """One recording in, one Analysis out: the work of both `rheedd analyze` and the daemon's worker."""
 
 import math
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from rheedd.estimate.recording import Predictions, analyze_clip
 from rheedd.frames.clip import Clip
 from rheedd.frames.recording import read_clip
 from rheedd.results import Analysis
+from rheedd.text import encodable
 from rheedd.view import Preparation
 
 
@@ -38,15 +38,10 @@ def analyze_video(
     """With `paper_rpm`, the paper's postprocessor replaces ours. Raises InputError for an unreadable file."""
     clip = read_clip(path, preparation, fps=fps, progress=progress, until_s=until_s)
     if paper_rpm is None:
-        analysis, predictions = analyze_clip(clip, model, name_of(path))
+        analysis, predictions = analyze_clip(clip, model, encodable(str(path)))
     else:
         from rheedd.estimate.paper import analyze_clip_paper  # the default method need not wait for it
 
-        analysis, predictions = analyze_clip_paper(clip, model, name_of(path), paper_rpm)
+        analysis, predictions = analyze_clip_paper(clip, model, encodable(str(path)), paper_rpm)
     analysis = analysis.model_copy(update={"warnings": list(clip.warnings)})
     return analysis, Evidence(path, preparation, clip, predictions, model.info.period_deg)
-
-
-def name_of(path: Path) -> str:
-    """The path as text that JSON and a ledger can hold, though a share's names may not be UTF-8."""
-    return os.fsencode(path).decode(errors="backslashreplace")

@@ -12,6 +12,7 @@ import typer
 
 from rheedd.cli.options import AsJson, ConfigFile, ModelFile, progress_bar
 from rheedd.errors import EXIT_FAILED, EXIT_NO_RESULT, InputError
+from rheedd.text import encodable, printable
 
 if TYPE_CHECKING:
     from rheedd.report.summary import Directions
@@ -39,7 +40,7 @@ def analyze(
 
     Exits with 1 if one cannot be read, else with 3 if one gives no lock.
     """
-    from rheedd.analysis import analyze_video, name_of
+    from rheedd.analysis import analyze_video
     from rheedd.config import load_config
     from rheedd.estimate.model import Model
     from rheedd.report.summary import or_axes
@@ -62,7 +63,10 @@ def analyze(
         except InputError as error:
             period_deg, evidence = model.info.period_deg, None
             analysis = Analysis(
-                video=name_of(video), status="error", reason=str(error), period_deg=period_deg
+                video=encodable(str(video)),
+                status="error",
+                reason=encodable(str(error)),
+                period_deg=period_deg,
             )
         _print(analysis, directions, as_json)
         statuses.add(analysis.status)
@@ -114,6 +118,4 @@ def _print(analysis: "Analysis", directions: "Directions", as_json: bool) -> Non
 
 
 def _note(text: str) -> None:
-    from rheedd.report.summary import printable
-
     print(printable(text), file=sys.stderr)

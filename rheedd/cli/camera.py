@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rheedd.text import printable
+
 if TYPE_CHECKING:
     from rheedd.config import Config
     from rheedd.report.camera import Survey
@@ -15,7 +17,6 @@ def check_video(video: Path, config: "Config", picture: Path | None) -> bool:
     """Prints what it finds and draws it. Returns whether the present settings hold the pattern."""
     from rheedd.estimate.model import Model
     from rheedd.report.camera import draw_survey, survey
-    from rheedd.report.summary import printable
 
     model = Model(config.model)
     found = survey(video, model, model.preparation(config.crop, config.orientation), config.fps)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from rheedd.angles import DEG_S_PER_RPM, fold, wrap
 from rheedd.results import Analysis, Fit, Segment
+from rheedd.text import printable
 
 Directions = Mapping[str, float]
 
@@ -37,11 +38,6 @@ def passes_s(analysis: Analysis, azimuth_deg: float) -> list[float]:
             first_s + n * repeat_s for n in range(math.floor((segment.end_s - first_s) / repeat_s) + 1)
         ]
     return times_s
-
-
-def printable(text: str) -> str:
-    """A file's name may hold codes that a terminal would obey."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
 def headline(analysis: Analysis) -> str:

@@ -18,8 +18,9 @@ from rheedd.frames.prepare import Frame
 from rheedd.report.azimuthal import draw_map, draw_unrolled, profiles
 from rheedd.report.line import azimuths_at, draw_line
 from rheedd.report.stills import WHOLE, draw_crop, draw_picture, enlarged, look_up
-from rheedd.report.summary import Directions, facts, headline, or_axes, passes_s, printable, told_apart
+from rheedd.report.summary import Directions, facts, headline, or_axes, passes_s, told_apart
 from rheedd.results import Analysis
+from rheedd.text import printable
 
 STATUS_COLOURS = {"locked": "#1a7f37", "ambiguous": "#b26a00", "no_lock": "#c62828", "error": "#c62828"}
 DPI = 100
