@@ -1,5 +1,6 @@
 """The `rheedd` command. Each module named in COMMANDS holds a function of the command's name."""
 
+import io
 import sys
 from importlib import import_module
 
@@ -45,6 +46,9 @@ def build(names: list[str]) -> typer.Typer:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # not every terminal or pipe has a degree sign
     # Building only the command that was asked for keeps start-up short.
     asked = [name for name in sys.argv[1:2] if name in COMMANDS]
     try:

@@ -1,0 +1,84 @@
+"""Steady rotation is a line through the votes. This finds it, and says whether they really follow it."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from rheedd.angles import wrap
+from rheedd.estimate.votes import Doubles, Votes
+
+Seconds = TypeVar("Seconds", float, Doubles)
+
+MIN_VOTES = 6
+MIN_SURE_SHARE = 0.6
+MAX_BLIND_S = 3.0  # longer than a holder's shadow; after that the wafer could be anywhere
+FIRST_LAG_S = 0.15  # half a period must take longer than twice this, which limits the speed
+LAG_GROWTH = 4
+SMOOTHED_VOTES = 5
+STRAY_DEG = 1.2  # how far a run of votes may leave the line, beyond their own doubt and scatter
+MAD_TO_SIGMA = 1.48
+
+
+@dataclass(frozen=True)
+class Line:
+    time_s: float
+    azimuth_deg: float  # not folded
+    rate_deg_s: float
+
+    def at(self, time_s: Seconds) -> Seconds:
+        return self.azimuth_deg + self.rate_deg_s * (time_s - self.time_s)
+
+    def when(self, azimuth_deg: float) -> float:
+        return self.time_s + (azimuth_deg - self.azimuth_deg) / self.rate_deg_s
+
+    def shifted(self, by_deg: float) -> "Line":
+        return Line(self.time_s, self.azimuth_deg + by_deg, self.rate_deg_s)
+
+    def residuals(self, votes: Votes, period_deg: float) -> Doubles:
+        return wrap(votes.angles_deg - self.at(votes.times_s), period_deg / 2)
+
+
+def steady_line(votes: Votes, period_deg: float) -> Line | None:
+    """The line that all of these votes follow, right modulo half the period; None if there is none."""
+    sure = votes.sure()
+    if len(sure) < max(MIN_VOTES, MIN_SURE_SHARE * len(votes)):
+        return None
+    if np.diff([votes.times_s[0], *sure.times_s, votes.times_s[-1]]).max() > MAX_BLIND_S:
+        return None
+    line = _median_line(sure, period_deg)
+    residuals = line.residuals(sure, period_deg)
+    runs = np.lib.stride_tricks.sliding_window_view([residuals, sure.sigmas_deg], SMOOTHED_VOTES, axis=1)
+    strays, sigmas = np.sort(runs)[..., SMOOTHED_VOTES // 2]
+    jitter_deg = jitter(residuals)
+    believable = jitter_deg < STRAY_DEG + 0.5 * abs(line.rate_deg_s) * median(np.diff(sure.times_s))
+    return line if believable and (np.abs(strays) < STRAY_DEG + 2 * sigmas + jitter_deg).all() else None
+
+
+def jitter(residuals: Doubles) -> float:
+    """The scatter from one frame to the next, which a slow departure from the line does not raise."""
+    return MAD_TO_SIGMA * median(np.abs(np.diff(residuals))) / 2**0.5
+
+
+def median(values: Doubles) -> float:
+    """numpy's own takes several times as long on the few values of a live frame."""
+    ordered = np.sort(values)
+    return float(ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
+
+
+def _median_line(votes: Votes, period_deg: float) -> Line:
+    """Close pairs of votes give the rate roughly but without aliasing; ever farther pairs sharpen it."""
+    times_s, half_deg = votes.times_s, period_deg / 2
+    longest = len(votes) // 2
+    lag = int(np.clip(FIRST_LAG_S * period_deg / 180 / median(np.diff(times_s)), 1, longest))
+    line = Line(float(times_s.mean()), 0.0, 0.0)
+    while True:
+        residuals = line.residuals(votes, period_deg)
+        slopes = wrap(residuals[lag:] - residuals[:-lag], half_deg) / (times_s[lag:] - times_s[:-lag])
+        line = Line(line.time_s, 0.0, line.rate_deg_s + median(slopes))
+        if lag == longest:
+            break
+        lag = min(lag * LAG_GROWTH, longest)
+    turns = np.exp(2j * np.pi * line.residuals(votes, period_deg) / half_deg)
+    line = line.shifted(float(np.angle(turns.sum())) * half_deg / (2 * np.pi))
+    return line.shifted(median(line.residuals(votes, period_deg)))
