@@ -89,7 +89,7 @@ class Hub:
         # Sent before it is stored: a kill in between repeats the event, where the other order would lose it.
         event = self._send("video", video)
         self._flush()
-        self._story.video(video)
+        self._story.video(video, finding.analysis_s)
         self._ledger.save_video(known, (sidecar and sidecar.start_time) or modified_time, event)
 
     def on_samples(self, samples: list[StageSample]) -> None:

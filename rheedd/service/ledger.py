@@ -20,6 +20,8 @@ from rheedd.text import encodable
 
 RETRY_S = 1.0
 MAX_QUEUED = 100_000
+# A daemon that was killed left its stop open. A restart disarms, so the history must not show it as armed.
+ENDED_BY_RESTART = {"armed": "cancelled", "planned": "cancelled", "now": "failed"}
 
 Write = tuple[str, Sequence[Sequence[object]]]
 
@@ -33,12 +35,19 @@ class Ledger:
             files = db.execute("SELECT name, file FROM videos ORDER BY generation")
             self.known = {name: _known(file) for name, file in files}
             self.skipped: set[str] = {name for (name,) in db.execute("SELECT name FROM skipped")}
+            last_stop = db.execute("SELECT wafer, event FROM stops ORDER BY rowid DESC LIMIT 1").fetchone()
         self._path = state_dir / FILE_NAME
         self._queued: dict[Hashable, Write] = {}  # a later write to the same row replaces an earlier one
         self._changed = threading.Condition()
         self._problem: str | None = None
         self._writing_since: float | None = None
         threading.Thread(target=self._run, name="ledger", daemon=True).start()
+        if last_stop and (stop := json.loads(last_stop[1]))["state"] in ENDED_BY_RESTART:
+            ending = {
+                "state": ENDED_BY_RESTART[stop["state"]],
+                "reason": "the daemon ended before the stop did",
+            }
+            self.save_stop(last_stop[0], stop | ending)
 
     def save_video(self, known: Known, captured_time: float, event: Json) -> None:
         row = (event["video"], known.generation, captured_time, event["wafer"], _text(event), _file(known))

@@ -21,9 +21,11 @@ class Story:
         self._stop: tuple[str, str] | None = None
         self._faults: set[str] = set()
 
-    def video(self, video: Video) -> None:
+    def video(self, video: Video, analysis_s: float | None) -> None:
         level = "warning" if video.warnings and video.status == "locked" else VIDEO_LEVELS[video.status]
-        getattr(log, level)("video", **_fields(video, VIDEO_FIELDS))
+        getattr(log, level)(
+            "video", **_fields(video, VIDEO_FIELDS), analysis_s=analysis_s and round(analysis_s, 3)
+        )
 
     def angle(self, angle: Fit, wafer: str | None) -> None:
         before, self._live_status = self._live_status, angle.status

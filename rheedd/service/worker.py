@@ -35,6 +35,7 @@ class Finding:
     analysis: Analysis
     sidecar: Sidecar | None = None
     partial: bool = False
+    analysis_s: float | None = None
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,9 @@ class Worker:
         if job.before and known[:2] == job.before[:2]:
             return Unchanged(known), None
         self._parent.send(known)
+        started_at = time.monotonic()
         analysis, evidence = self._analyze(path)
+        analysis_s = time.monotonic() - started_at
         time.sleep(max(0.0, job.changed_at + HOLD_S - time.monotonic()))
         # Whatever was made of a file that changed, or of a share that went away meanwhile, does not count.
         stamp = stamp_of(str(path))
@@ -109,7 +112,7 @@ class Worker:
         sidecar, warnings = _sidecar(path)
         update = {"video": encodable(job.name), "warnings": analysis.warnings + warnings}
         partial = job.writer == "open" or bool(evidence and evidence.clip.cut_short)
-        return Finding(known, analysis.model_copy(update=update), sidecar, partial), evidence
+        return Finding(known, analysis.model_copy(update=update), sidecar, partial, analysis_s), evidence
 
     def _analyze(self, path: Path) -> "tuple[Analysis, Evidence] | tuple[str, None]":
         config = self._config
