@@ -56,7 +56,7 @@ class Framing:
         width, height = 1 - crop.left - crop.right, 1 - crop.top - crop.bottom
         if not 0.3 < (self.column / columns - crop.left) / width < 0.7:
             return "the pattern is not in the middle of the crop"
-        if not -0.15 < (self.edge_row / rows - crop.top) / height < 0.45:
+        if not -0.08 < (self.edge_row / rows - crop.top) / height < 0.45:
             return "the shadow edge is not near the top of the crop"
         if width * columns > 1.25 * self.screen_width:
             return "the pattern fills little of the crop"

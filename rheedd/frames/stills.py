@@ -43,7 +43,7 @@ class Stills:
         check_length(self.declared_frames, self._times_s[-1])
         self.fault = None
         if left_out := sum(map(len, others)):
-            self.fault = f"{left_out} stills outside the series of {self.paths[0].name} were left out"
+            self.fault = f"left out {left_out} of the stills, as not in the series of {self.paths[0].name}"
 
     def __iter__(self) -> Iterator[tuple[float, Pixels]]:
         for time_s, path in zip(self._times_s.tolist(), self.paths, strict=True):

@@ -34,7 +34,7 @@ def profiles(pictures: Pictures) -> Levels:
 
 
 def draw_map(axes: PolarAxes, lines: Levels, azimuths_deg: Times, directions: Directions) -> None:
-    """The azimuths are not folded. Sectors that the wafer did not turn through stay blank."""
+    """The azimuths are not folded. Sectors that no frame shows stay grey."""
     left, right = _sides(lines)
     # The beam points along the azimuth, and the screen shows the lattice at right angles to it.
     angles_deg = np.concatenate([azimuths_deg - 90, azimuths_deg + 90]) % 360
@@ -60,6 +60,7 @@ def draw_map(axes: PolarAxes, lines: Levels, azimuths_deg: Times, directions: Di
     axes.set_ylim(0, radii[-1])
     axes.set_yticks([])
     axes.grid(visible=False)
+    axes.set_facecolor("#303030")
     axes.tick_params(axis="x", pad=9)
     axes.set_title("Azimuthal RHEED map", fontsize=10, pad=14)
 
@@ -71,7 +72,7 @@ def draw_unrolled(axes: Axes, lines: Levels, times_s: Times) -> None:
     axes.pcolormesh(columns, times_s[::every], _scaled(lines[::every], lines), cmap=COLOURS, vmin=0, vmax=1)
     axes.invert_yaxis()
     axes.set(xlabel="Across the crop", ylabel="Time (s)", xticks=[])
-    axes.set_title("Streaks through time (no map without a turn)", fontsize=10)
+    axes.set_title("Streaks through time (a map needs a fitted turn)", fontsize=10)
 
 
 def _without_background(lines: Levels, columns: int) -> Levels:

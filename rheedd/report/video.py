@@ -79,7 +79,7 @@ def _draw_head(
 
 def _draw_stills(part: SubFigure, analysis: Analysis, evidence: Evidence, directions: Directions) -> None:
     clip, preparation = evidence.clip, evidence.preparation
-    chosen = _on_directions(analysis, clip, directions) or _without_azimuth(analysis, clip)
+    chosen = _on_directions(analysis, evidence, directions) or _without_azimuth(analysis, clip)
     first, *frames = _frames(evidence, [clip.times_s[index] for _, index in chosen])
     panels = part.subplots(1, 1 + max(len(chosen), 2), squeeze=False)[0]
     for panel in panels:
@@ -109,21 +109,27 @@ def _frames(evidence: Evidence, times_s: list[float]) -> list[Frame | None]:
         return [None] * len(times_s)
 
 
-def _on_directions(analysis: Analysis, clip: Clip, directions: Directions) -> list[tuple[str, int]]:
+def _on_directions(analysis: Analysis, evidence: Evidence, directions: Directions) -> list[tuple[str, int]]:
     """For each direction that the wafer passes, a title and the picture that shows it best."""
     chosen = []
-    for name, azimuth_deg in list(told_apart(directions, analysis.period_deg).items())[:MAX_STILLS]:
-        options = []
-        for time_s in passes_s(analysis, azimuth_deg):
-            index = int(np.abs(clip.times_s - time_s).argmin())
-            off_deg = float(np.diff(azimuths_at(analysis, np.array([time_s, clip.times_s[index]])))[0])
-            if np.isfinite(off_deg):
-                # Of the frames that are near enough, the brightest has no holder's shadow on it.
-                options.append((max(abs(off_deg), NEAR_DEG), -clip.pictures[index].mean(), off_deg, index))
-        if options:
-            *_, off_deg, index = min(options)
-            chosen.append((f"{name}  ({off_deg:+.2f}° off)", index))
-    return chosen
+    alike = round(evidence.period_deg / analysis.period_deg)  # an ambiguous fit shows each of its candidates
+    for name, azimuth_deg in told_apart(directions, analysis.period_deg).items():
+        times_s = passes_s(analysis, azimuth_deg)
+        for first in range(alike):
+            if best := _best_pass(analysis, evidence.clip, times_s[first::alike]):
+                chosen.append((f"{name}  ({best[0]:+.2f}° off)", best[1]))
+    return chosen[:MAX_STILLS]
+
+
+def _best_pass(analysis: Analysis, clip: Clip, times_s: list[float]) -> tuple[float, int] | None:
+    """How far off the picture is, and its index. Of those near enough, the brightest has no shadow on it."""
+    options = []
+    for time_s in times_s:
+        index = int(np.abs(clip.times_s - time_s).argmin())
+        off_deg = float(np.diff(azimuths_at(analysis, np.array([time_s, clip.times_s[index]])))[0])
+        if np.isfinite(off_deg):
+            options.append((max(abs(off_deg), NEAR_DEG), -clip.pictures[index].mean(), off_deg, index))
+    return min(options)[2:] if options else None
 
 
 def _without_azimuth(analysis: Analysis, clip: Clip) -> list[tuple[str, int]]:
@@ -141,16 +147,13 @@ def _draw_plots(part: SubFigure, analysis: Analysis, evidence: Evidence, directi
     clip = evidence.clip
     longest = [segment for segment in analysis.segments if segment.time_s == analysis.time_s]
     azimuths_deg = azimuths_at(analysis.model_copy(update={"segments": longest}), clip.times_s)
+    for start_s, end_s in analysis.shadows_s:
+        azimuths_deg[(clip.times_s >= start_s) & (clip.times_s <= end_s)] = np.nan
     known = np.flatnonzero(np.isfinite(azimuths_deg))
     if not analysis.rate_deg_s or len(known) < 2:
         draw_unrolled(right.add_subplot(), profiles(clip.pictures), clip.times_s)
         return
-    count = np.count_nonzero(np.abs(azimuths_deg[known] - azimuths_deg[known[0]]) <= MAX_MAP_TURN_DEG)
-    turn = slice(known[0], known[0] + max(count, 2))
+    turn = known[np.abs(azimuths_deg[known] - azimuths_deg[known[0]]) <= MAX_MAP_TURN_DEG]
+    axes = cast(PolarAxes, right.add_subplot(projection="polar"))
     named = directions if analysis.status == "locked" else {}
-    draw_map(
-        cast(PolarAxes, right.add_subplot(projection="polar")),
-        profiles(clip.pictures[turn]),
-        azimuths_deg[turn],
-        named,
-    )
+    draw_map(axes, profiles(clip.pictures[turn]), azimuths_deg[turn], named)

@@ -62,7 +62,7 @@ def test_stills_that_are_left_out_are_reported(tmp_path):
     for name in "a1", "a2", "a3", "b1", "b2":
         cv2.imwrite(tmp_path / f"{name}.png", grey(FRAMES[0]))
     assert read_clip(tmp_path, Preparation()).warnings == (
-        "2 stills outside the series of a1.png were left out",
+        "left out 2 of the stills, as not in the series of a1.png",
     )
 
 
