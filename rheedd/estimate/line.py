@@ -12,7 +12,11 @@ Seconds = TypeVar("Seconds", float, Doubles)
 
 MIN_VOTES = 6
 MIN_SURE_SHARE = 0.6
-MAX_BLIND_S = 3.0  # longer than a holder's shadow; after that the wafer could be anywhere
+# A gap in the evidence may be as long as a holder's shadow. After a longer one the wafer could be anywhere.
+MAX_BLIND_S = 3.0
+MAX_SHADOW_DEG = 30.0
+MAX_SHADOW_S = 8.0
+WILD_DEG = 10.0  # a vote this far off mistook the pattern, as happens in a shadow
 FIRST_LAG_S = 0.15  # half a period must take longer than twice this, which limits the speed
 LAG_GROWTH = 4
 SMOOTHED_VOTES = 5
@@ -35,6 +39,10 @@ class Line:
     def shifted(self, by_deg: float) -> "Line":
         return Line(self.time_s, self.azimuth_deg + by_deg, self.rate_deg_s)
 
+    @property
+    def max_gap_s(self) -> float:
+        return min(max(MAX_SHADOW_DEG / max(abs(self.rate_deg_s), 1), MAX_BLIND_S), MAX_SHADOW_S)
+
     def residuals(self, votes: Votes, period_deg: float) -> Doubles:
         return wrap(votes.angles_deg - self.at(votes.times_s), period_deg / 2)
 
@@ -42,17 +50,20 @@ class Line:
 def steady_line(votes: Votes, period_deg: float) -> Line | None:
     """The line that all of these votes follow, right modulo half the period; None if there is none."""
     sure = votes.sure()
-    if len(sure) < max(MIN_VOTES, MIN_SURE_SHARE * len(votes)):
-        return None
-    if np.diff([votes.times_s[0], *sure.times_s, votes.times_s[-1]]).max() > MAX_BLIND_S:
+    needed = max(MIN_VOTES, MIN_SURE_SHARE * len(votes))
+    if len(sure) < needed:
         return None
     line = _median_line(sure, period_deg)
+    sure = sure[np.abs(line.residuals(sure, period_deg)) < WILD_DEG * period_deg / 180]
+    gaps_s = np.diff(sure.times_s, prepend=votes.times_s[0], append=votes.times_s[-1])
+    if len(sure) < needed or gaps_s.max() > line.max_gap_s:
+        return None
     residuals = line.residuals(sure, period_deg)
     runs = np.lib.stride_tricks.sliding_window_view([residuals, sure.sigmas_deg], SMOOTHED_VOTES, axis=1)
     strays, sigmas = np.sort(runs)[..., SMOOTHED_VOTES // 2]
     jitter_deg = jitter(residuals)
     believable = jitter_deg < STRAY_DEG + 0.5 * abs(line.rate_deg_s) * median(np.diff(sure.times_s))
-    return line if believable and (np.abs(strays) < STRAY_DEG + 2 * sigmas + jitter_deg).all() else None
+    return line if believable and (np.abs(strays) < STRAY_DEG + 3 * sigmas + jitter_deg).all() else None
 
 
 def jitter(residuals: Doubles) -> float:

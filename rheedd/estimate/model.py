@@ -48,12 +48,12 @@ class ModelInfo(Strict):
 
 
 class Model:
-    """Runs a network on one core. `content` stands in for the file, for a caller that has read it already."""
+    """Runs a network. `content` stands in for the file, for a caller that has read it already."""
 
-    def __init__(self, path: Path | None = None, content: bytes | None = None) -> None:
+    def __init__(self, path: Path | None = None, content: bytes | None = None, threads: int = 1) -> None:
         self.path = path or BUNDLED
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
+        options.intra_op_num_threads = threads
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
             content = self.path.read_bytes() if content is None else content

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import hypot
 
 import numpy as np
 
@@ -23,6 +24,9 @@ MIN_VOTES_WANTED = 200
 MIN_UNDERSTOOD_SHARE = 0.4  # of the votes; a few seconds that happen to fit prove nothing
 MIRROR_MARGIN_DEG = 6.0  # a crossing needs pictures on both sides
 MIN_MIRRORED_SHARE = 0.3
+# A lossy codec carries faint detail over from earlier frames, so a dim or coarse video runs late.
+CODEC_LAG_FRAMES = 0.2
+MAX_CODEC_LAG_DEG = 0.3
 MAX_MISFIT = 2.0
 MIN_SPLIT_DEG = 180.0
 MAX_RAMP_MISS_DEG = 30.0
@@ -143,9 +147,11 @@ class _Judge:
 
     def _turning_segment(self, part: _Turning) -> Segment:
         rotation = part.rotation
+        bound_deg = max(rotation.bound_deg(part.start_s), rotation.bound_deg(part.end_s))
+        frame_deg = abs(rotation.line.rate_deg_s) * median(np.diff(self._times_s))
         fit = verdict.verdict(
             rotation.line.at(part.start_s),
-            max(rotation.bound_deg(part.start_s), rotation.bound_deg(part.end_s)),
+            hypot(bound_deg, min(CODEC_LAG_FRAMES * frame_deg, MAX_CODEC_LAG_DEG)),
             rotation.line.rate_deg_s,
             rotation.rate_bound_deg_s,
             axis_named=part.axis_named,

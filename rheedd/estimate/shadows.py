@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from rheedd.estimate.line import MAX_SHADOW_S
 from rheedd.frames.clip import Clip, Pictures
 
 SHADOW_SHARE = 0.7  # of the usual brightness
 USUAL_S = 20.0  # much longer than a shadow, and shorter than the background's drift
-MAX_SHADOW_S = 6.0
 
 
 def brightness(pictures: Pictures) -> np.ndarray:

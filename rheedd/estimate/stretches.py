@@ -11,6 +11,7 @@ MIN_STRETCH_S = 1.0
 RAMP_S = 0.7  # a change of speed hides in the votes' scatter for about this long, so it is cut off each end
 EDGE_VOTES = 3
 EDGE_DEG = 0.5
+MAX_UNSEEN_S = 0.5
 
 
 def stretches(votes: Votes, period_deg: float) -> Iterator[tuple[Votes, Line]]:
@@ -22,13 +23,17 @@ def stretches(votes: Votes, period_deg: float) -> Iterator[tuple[Votes, Line]]:
             start += MIN_VOTES // 2
             continue
         count, line = found
-        part = votes[start : start + count]
-        first_s = part.times_s[0] + RAMP_S * (start > 0)
-        last_s = part.times_s[-1] - RAMP_S * (start + count < len(votes))
-        part = _trimmed(part.between(first_s, last_s), line, period_deg)
+        part = _trimmed(votes[start : start + count], line, period_deg)
+        if not len(part):
+            start += MIN_VOTES // 2
+            continue
+        first_s, last_s = part.times_s[[0, -1]]
+        start = int(np.searchsorted(votes.times_s, last_s, "right"))
+        part = part.between(
+            first_s + RAMP_S * (first_s > votes.times_s[0]), last_s - RAMP_S * (start < len(votes))
+        )
         if core := steady_line(part, period_deg):
             yield part, core
-        start += count
 
 
 def _longest_from(votes: Votes, period_deg: float) -> tuple[int, Line] | None:
@@ -53,16 +58,16 @@ def _longest_from(votes: Votes, period_deg: float) -> tuple[int, Line] | None:
 
 
 def _trimmed(votes: Votes, line: Line, period_deg: float) -> Votes:
-    """Without the votes at either end that bend away from the line."""
+    """Without the votes at either end that bend away from the line, or that go on for long without telling."""
     sure = votes.sure()
     if len(sure) < MIN_VOTES:
         return votes
     residuals = line.residuals(sure, period_deg)
-    slack_deg = EDGE_DEG + 2 * sure.sigmas_deg + 2 * jitter(residuals)
+    slack_deg = EDGE_DEG + 2.5 * sure.sigmas_deg + 2 * jitter(residuals)
     runs = np.lib.stride_tricks.sliding_window_view((residuals - median(residuals)) / slack_deg, EDGE_VOTES)
     on_line = np.flatnonzero(np.abs(runs).max(axis=1) < 1)
     if not len(on_line):
         return votes[:0]
-    first_s = sure.times_s[on_line[0]] if on_line[0] else -np.inf
-    last_s = sure.times_s[on_line[-1] + EDGE_VOTES - 1] if on_line[-1] < len(runs) - 1 else np.inf
+    first_s = sure.times_s[on_line[0]] - MAX_UNSEEN_S * (on_line[0] == 0)
+    last_s = sure.times_s[on_line[-1] + EDGE_VOTES - 1] + MAX_UNSEEN_S * (on_line[-1] == len(runs) - 1)
     return votes.between(first_s, last_s)

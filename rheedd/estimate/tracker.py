@@ -13,9 +13,9 @@ import numpy as np
 from rheedd.angles import wrap
 from rheedd.estimate import verdict
 from rheedd.estimate.axis import axis_shift_deg
-from rheedd.estimate.fit import SIGMAS_95, Rotation, fit_rotation, mirror_azimuths
+from rheedd.estimate.fit import Rotation, fit_rotation, mirror_azimuths
 from rheedd.estimate.history import History
-from rheedd.estimate.line import MAX_BLIND_S, MIN_SURE_SHARE, MIN_VOTES, jitter, median, steady_line
+from rheedd.estimate.line import MAX_BLIND_S, MIN_SURE_SHARE, MIN_VOTES, WILD_DEG, jitter, median, steady_line
 from rheedd.estimate.model import Model
 from rheedd.estimate.rest import matched, passes, resting_place
 from rheedd.estimate.symmetry import Crossing, refine_crossing
@@ -28,16 +28,21 @@ MIN_STEADY_S = 1.5
 SEARCH_S = 30.0
 SEARCH_SHARES = (1, 0.6, 0.35)  # of the time since the search began: the longest steady window wins
 REST_S = 0.8
+FAMILIAR_S = 8.0
 CHECKING_VOTES = 3
 JITTER_VOTES = 60
 LOST_DEG = 2.5  # votes this far off the line, beyond their own doubt, end the stretch...
 LOST_VOTES = 5  # ...once this many in a row agree on it
+CHANCE_SIGMAS = 3.0
+WILD_S = 0.1
+INSISTENT = 0.9  # the confidence at which even a wild vote costs the lock
 COAST_GRACE_S = 0.2
 COAST_DEG_S = 0.25  # how fast the bound grows while nothing confirms the line
 MIRROR_REACH_DEG = 8.0
 MIN_MIRROR_SCORE = 0.3
 MAX_MISFIT = 2.0
 MAX_MISSED_MIRRORS = 4
+MIN_UNNAMED_MIRRORS = 2
 MAX_STEP_DEG = 20.0  # between neighbouring votes, for the axis to carry over
 
 
@@ -75,9 +80,11 @@ class Tracker:
             self._stretch = self._trail = None
             self._search_s = -inf
         voted = history.add(frame_time, picture)
-        if voted:
-            self._follow() if self._stretch else self._search()
-        if self._stretch and frame_time - self._stretch.confirmed_s > MAX_BLIND_S:
+        if voted and self._stretch:
+            self._follow(self._stretch)
+        elif voted:
+            self._search()
+        if self._stretch and frame_time - self._stretch.confirmed_s > self._stretch.rotation.line.max_gap_s:
             self._end(self._stretch)
         return Angle(**dict(self._estimate(frame_time)), frame_time=frame_time, shadowed=history.shadowed)
 
@@ -94,6 +101,9 @@ class Tracker:
         last_mirrors = list(stretch.mirrors.values())[-MAX_MISSED_MIRRORS:]
         if len(last_mirrors) == MAX_MISSED_MIRRORS and not any(last_mirrors):
             return verdict.refusal(verdict.NO_MIRROR, self._period_deg)
+        # With no streaks that name the axis, another lattice can look like this for a while.
+        if not stretch.axis_named and sum(map(bool, stretch.mirrors.values())) < MIN_UNNAMED_MIRRORS:
+            return verdict.refusal(verdict.TOO_SHORT, self._period_deg)
         coasted_deg = COAST_DEG_S * max(time_s - stretch.confirmed_s - COAST_GRACE_S, 0)
         off_deg, allowed_deg = self._disagreement(stretch, CHECKING_VOTES)
         bound_deg = max(rotation.bound_deg(time_s) + coasted_deg, off_deg if off_deg > allowed_deg else 0)
@@ -113,18 +123,29 @@ class Tracker:
         """How far the newest votes are from the line, and how far they could be by chance."""
         recent = self._history.sure[-JITTER_VOTES:].between(stretch.start_s)
         residuals = stretch.rotation.line.residuals(recent, self._period_deg)
+        heeded = (np.abs(residuals) < self._wild_deg(stretch)) | (recent.confidence > INSISTENT)
+        if heeded.sum() < count:
+            return inf, 0.0
+        residuals, sigmas_deg = residuals[heeded], recent.sigmas_deg[heeded]
         off_deg = abs(median(residuals[-count:]) - stretch.rotation.network_bias_deg)
-        return off_deg, SIGMAS_95 * max(median(recent.sigmas_deg[-count:]), jitter(residuals))
+        return off_deg, CHANCE_SIGMAS * max(median(sigmas_deg[-count:]), jitter(residuals))
 
-    def _follow(self) -> None:
-        stretch, history = self._stretch, self._history
-        assert stretch
+    def _wild_deg(self, stretch: _Stretch) -> float:
+        """A change of speed leaves the line gradually; a vote that jumps this far is more likely mistaken."""
+        return WILD_DEG * self._period_deg / 180 + abs(stretch.rotation.line.rate_deg_s) * WILD_S
+
+    def _follow(self, stretch: _Stretch) -> None:
+        history = self._history
+        if abs(stretch.rotation.line.residuals(history.sure[-1:], self._period_deg)[0]) > self._wild_deg(
+            stretch
+        ):
+            return
         off_deg, allowed_deg = self._disagreement(stretch, LOST_VOTES)
-        if off_deg > LOST_DEG + allowed_deg:
+        if LOST_DEG + allowed_deg < off_deg < self._wild_deg(stretch):
             self._end(stretch)
             return
         off_deg, allowed_deg = self._disagreement(stretch, CHECKING_VOTES)
-        if off_deg > 1.5 * allowed_deg:
+        if off_deg > allowed_deg:
             return
         stretch.confirmed_s = history.time_s
         self._look_for_mirror(stretch)
@@ -195,6 +216,8 @@ class Tracker:
         if self._still_votes(now_s):
             self._search_s = now_s
             return
+        if self._unfamiliar(now_s):
+            return
         searched_s = min(self._history.votes.between(self._search_s).span_s, SEARCH_S)
         for span_s in (searched_s * share for share in SEARCH_SHARES):
             votes = self._history.votes.between(now_s - span_s)
@@ -252,9 +275,12 @@ class Tracker:
             period_deg=self._period_deg,
         )
 
+    def _unfamiliar(self, time_s: float) -> bool:
+        recent = self._history.votes.between(time_s - FAMILIAR_S)
+        return len(recent) >= MIN_VOTES and len(recent.sure()) < MIN_SURE_SHARE * len(recent)
+
     def _why_searching(self, time_s: float, *, still: bool) -> str:
-        recent = self._history.votes.between(time_s - 2 * MAX_BLIND_S)
-        if len(recent) >= MIN_VOTES and len(recent.sure()) < MIN_SURE_SHARE * len(recent):
+        if self._unfamiliar(time_s):
             return verdict.UNFAMILIAR
         if still:
             return verdict.NOT_TURNING

@@ -17,6 +17,7 @@ HALF = BINS // 2
 PEAK_REACH_DEG = 4.0
 MIN_PEAK_REACH_BINS = 4
 TRAINED_VARIANCE_BINS = 1.0  # of the peak that the network is taught to give when it is sure
+DOUBT_SHARE = 0.55  # a peak widens about twice as much as its centre errs
 SURE = 0.6  # the probability that a frame must put in its peak to count
 LEAN_FLOOR = 1e-3
 
@@ -41,7 +42,7 @@ class Votes:
         weights = (here + there) / confidence[:, None]
         centres = (weights * near).sum(axis=1)
         doubt = ((weights * (near - centres[:, None]) ** 2).sum(axis=1) - TRAINED_VARIANCE_BINS).clip(0)
-        sigmas_deg = np.sqrt((info.calibration.local_deg / 2) ** 2 + doubt * bin_deg**2)
+        sigmas_deg = np.sqrt((info.calibration.local_deg / 2) ** 2 + doubt * (DOUBT_SHARE * bin_deg) ** 2)
         lean = np.log((here.sum(axis=1) + LEAN_FLOOR) / (there.sum(axis=1) + LEAN_FLOOR))
         return cls(times_s, centres * bin_deg, sigmas_deg, confidence, lean)
 

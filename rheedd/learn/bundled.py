@@ -35,7 +35,7 @@ AUGMENTATION = Augmentation(
     gain=0.3,
     relative_noise=0.02,
 )
-CALIBRATION = Calibration(local_deg=0.6, bias_deg=0.2)
+CALIBRATION = Calibration(local_deg=0.45, bias_deg=0.55)  # the bias is mostly a codec's lag
 
 
 class Stock:
