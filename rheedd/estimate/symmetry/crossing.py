@@ -34,11 +34,15 @@ MAX_PICTURES = 160
 ANCHOR = 0.3  # the weight, in the coarse search, of what stands still
 MIN_PAIRS = 4
 MIN_REACH_DEG = 3.0
+UPRIGHT = math.radians(2.5)
+MIN_OVERLAP = 0.2
+MAX_LEAN = math.radians(1.5)
+MAX_SINK = 0.2
 MAX_STEPS = 2
 SETTLED_STEPS = 0.15
 SETTLED_TILT = math.radians(0.6)
 MIN_SCORE = 0.2
-MIN_CLARITY = 1.5  # partners must agree this much better than strangers do
+MIN_CLARITY = 1.3  # partners must agree this much better than strangers do
 MAX_FIT_SIGMA_DEG = 0.5
 SCATTER_FACTOR = 1.5  # neighbouring pairs share their errors
 MISMATCH_FACTOR = (
@@ -130,7 +134,14 @@ class _Window:
         still = spectra(evened(self.pictures.mean(axis=0, keepdims=True)))
         scores = agreement(np.array(products) + still**2 * np.float32(ANCHOR * half))
         best = int(scores.max(axis=(1, 2)).argmax())
-        return (best - most) * self.step_deg / 2, best_mirror(scores[best], moving)
+        mirror = best_mirror(scores[best], moving)
+        if abs(mirror.tilt) > UPRIGHT:
+            # Spectra compare each row with itself, but a tilted mirror also lifts one side, as a later moment does.
+            stack = moving.reshape(-1, ROWS, COLUMNS)
+            images = mirror.reflect(stack, np.zeros(len(stack))) * mirror.overlap()
+            likeness = images.reshape(len(stack), -1)[::-1] @ moving.T
+            best = int(np.argmax([likeness.trace(shift) for shift in range(-most, most + 1)]))
+        return (best - most) * self.step_deg / 2, mirror
 
     def fit(self, centre_deg: float, mirror: Mirror) -> _Fit | None:
         for _ in range(MAX_STEPS):
@@ -168,10 +179,12 @@ class _Window:
         weights = bells(centre_deg + offsets_deg, self.angles_deg, self.blur_deg)
         moving = evened(self._moving(offsets_deg, weights, covered)).reshape(-1, ROWS, COLUMNS)
         deltas_deg = offsets_deg[half:]
-        before, seen = mirror.reflect(moving[half - 1 :: -1], 2 * deltas_deg)
-        if len(ACROSS[seen]) < COLUMNS / 5:
+        overlap = mirror.overlap()
+        if overlap.mean() < MIN_OVERLAP:
             return None
-        after, before = (np.ascontiguousarray(side[:, :, seen]) for side in (moving[half:], before))
+        seen = slice(*np.flatnonzero(overlap.any(axis=0))[[0, -1]])
+        before = mirror.reflect(moving[half - 1 :: -1], 2 * deltas_deg)
+        after, before = (side[:, :, seen] * overlap[:, seen] for side in (moving[half:], before))
         likeness = _correlations(after, before)
         paired = covered[half:] > 0
         trust = np.diag(likeness).clip(0) * _unbroken(covered[half:])
@@ -185,8 +198,8 @@ class _Window:
             centre_deg + float(np.clip(step.turn_deg, -self.step_deg, self.step_deg)),
             Mirror(
                 mirror.column + float(np.clip(step.shift, -1, 1)),
-                mirror.tilt + step.lean,
-                mirror.sink + step.sink,
+                mirror.tilt + float(np.clip(step.lean, -MAX_LEAN, MAX_LEAN)),
+                mirror.sink + float(np.clip(step.sink, -MAX_SINK, MAX_SINK)),
             ),
             sigma_deg=math.hypot(
                 SCATTER_FACTOR * step.scatter_deg, MISMATCH_FACTOR * mismatch * step.width_deg

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from rheedd.estimate.symmetry.texture import COLUMNS, ROW_HEIGHT, ROWS, Doubles, Floats
 
 WAVES = np.arange(2, 28)  # cycles across the picture that the search compares
-TILTS = np.radians(np.arange(-9.0, 9.1, 1.5))
+TILTS = np.radians(np.arange(-12.0, 12.1, 1.5))
 PLACES = 2 * COLUMNS  # columns tried, in quarter steps over half of the width
 HEIGHTS = ((np.arange(ROWS) - (ROWS - 1) / 2) * ROW_HEIGHT).astype(np.float32)
 ACROSS = np.arange(COLUMNS, dtype=np.float32)
@@ -29,14 +29,22 @@ class Mirror:
     tilt: float  # radians; positive leans to the right going down
     sink: float = 0.0  # how far wobble lowers the pattern for each degree of rotation, in column widths
 
-    def reflect(self, stack: Floats, turned_deg: Doubles) -> tuple[Floats, slice]:
-        """Each picture as it should look `turned_deg` later, and the columns that this predicts."""
-        right, down = ACROSS - np.float32(self.column), HEIGHTS[:, None]
+    def overlap(self) -> Floats:
+        """1 for the pixels whose mirror images are in the picture, fading to 0 for the others."""
+        x, row = self._sources()
+        across, down = np.minimum(x, COLUMNS - 1 - x) / 2, np.minimum(row, ROWS - 1 - row)
+        return np.asarray(np.clip(np.minimum(across, down) + 0.7, 0, 1))
+
+    def _sources(self) -> tuple[Floats, Floats]:
+        """The column and row of each pixel's mirror image."""
+        right, down = ACROSS - self.column, HEIGHTS[:, None]
         cos, sin = math.cos(2 * self.tilt), math.sin(2 * self.tilt)
-        x = np.float32(self.column) - cos * right + sin * down
-        sunk = (self.sink * turned_deg / ROW_HEIGHT).astype(np.float32)[:, None, None]
-        row = (sin * right + cos * down) / ROW_HEIGHT + (ROWS - 1) / 2 - sunk
-        # All pictures stand on one tall sheet, so that one call warps them.
+        return self.column - cos * right + sin * down, (sin * right + cos * down) / ROW_HEIGHT + (ROWS - 1) / 2
+
+    def reflect(self, stack: Floats, turned_deg: Doubles) -> Floats:
+        """Each picture as it should look `turned_deg` later."""
+        x, row = self._sources()
+        row = row - (self.sink * turned_deg / ROW_HEIGHT).astype(np.float32)[:, None, None]
         np.clip(row, 0, ROWS - 1, out=row)
         row += ROWS * np.arange(len(stack), dtype=np.float32)[:, None, None]
         sheet = cv2.remap(
@@ -46,8 +54,7 @@ class Mirror:
             cv2.INTER_LINEAR,
             borderMode=cv2.BORDER_REPLICATE,
         )
-        seen = slice(max(math.ceil(2 * self.column) - COLUMNS + 1, 0), max(int(2 * self.column) + 1, 0))
-        return np.asarray(sheet, np.float32).reshape(stack.shape), seen
+        return np.asarray(sheet, np.float32).reshape(stack.shape)
 
 
 def spectra(rows: Floats) -> Spectra:

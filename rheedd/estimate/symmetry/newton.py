@@ -9,7 +9,7 @@ from rheedd.estimate.symmetry.texture import ROW_HEIGHT, Doubles, Floats, length
 
 NOISE_SHARE = 0.8  # of the noise's curvature that is taken out; all of it would overshoot
 NOISE_STRIDE = 3  # a third of the rows measure the noise well enough
-MIN_CURVATURE = 0.15
+MIN_CURVATURE = 0.25
 
 
 @dataclass(frozen=True)
