@@ -27,6 +27,7 @@ class DaemonProcess:
     """
 
     def __init__(self, folder: Path, *, env: Mapping[str, str] | None = None, **settings: Any) -> None:
+        folder = folder.absolute()
         self.config_path, self.log_path = folder / "rheedd.yaml", folder / "rheedd.log"
         self.videos = folder / "videos"
         self.videos.mkdir(parents=True, exist_ok=True)
@@ -73,7 +74,9 @@ class DaemonProcess:
         command = [sys.executable, "-m", "rheedd", "run", "--config", str(self.config_path)]
         with self.log_path.open("ab") as output:
             self._log_start = output.tell()
-            self.process = subprocess.Popen(command, stdout=output, stderr=output, env=self._env)
+            self.process = subprocess.Popen(
+                command, stdout=output, stderr=output, env=self._env, cwd=self.config_path.parent
+            )
         if wait:
             self.wait_for_log("ready")
 

@@ -30,12 +30,12 @@ class Optics:
         return cls(config.crop, config.orientation, content)
 
 
-def load_model(config: Config, model_bytes: bytes) -> tuple["Model", Preparation]:
+def load_model(config: Config, model_bytes: bytes, threads: int = 1) -> tuple["Model", Preparation]:
     """For child processes: the daemon's own never loads a network."""
     from rheedd.estimate.model import Model
 
     try:
-        model = Model(config.model, model_bytes or None)
+        model = Model(config.model, model_bytes or None, threads)
     except InputError as error:
         raise ConfigError(f"model: {error}") from error
     return model, model.preparation(config.crop, config.orientation)

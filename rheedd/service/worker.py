@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from rheedd.analysis import Evidence
 
 NICENESS = 10
+MAX_THREADS = 4
 PROGRESS_EVERY_S = 0.1
 
 
@@ -58,7 +59,6 @@ def failure(name: str, known: Known, reason: str, period_deg: float) -> Finding:
 def serve(parent: Line, config: Config, model_bytes: bytes) -> None:
     worker = Worker(parent, config, model_bytes)
     parent.send(worker.period_deg)
-    _stand_back()
     while True:
         worker.work(parent.recv())
         parent.send(None)
@@ -76,7 +76,10 @@ class Worker:
         from rheedd.analysis import analyze_video  # the daemon imports this module for its messages alone
 
         self._parent, self._config, self._analyze_video = parent, config, analyze_video
-        self._model, self._preparation = load_model(config, model_bytes)
+        _stand_back()  # after the imports, so that the start is prompt; before any thread, which inherits it
+        self._model, self._preparation = load_model(
+            config, model_bytes, min(os.cpu_count() or 1, MAX_THREADS)
+        )
         self.period_deg = self._model.info.period_deg
         self._progress_at = 0.0
 

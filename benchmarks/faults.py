@@ -1,0 +1,123 @@
+"""The daemon under faults: `python -m benchmarks.faults [TRIAL...] [--scale 0.1]`.
+
+Each trial runs the real daemon on small simulated videos and frames. `--scale` shrinks counts and durations.
+"""
+
+import argparse
+import json
+import os
+import random
+import signal
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import faults_input, faults_soak
+from benchmarks.faults_rig import Row, Rows, family, hear, results, small_video
+from rheedd.service.launch import DaemonProcess
+from tests.service.rig import QUICK_WATCH, Subscriber, eventually
+
+KILLS = 100
+OLD_FILES = 50_000
+IDLE_S = 120
+GOAL_IDLE_SHARE = 0.01
+
+
+def kills(folder: Path, scale: float) -> Rows:
+    """SIGKILL at a random moment of the start-up or the work, with videos landing before and meanwhile."""
+    dice, content, names = random.Random(1), small_video(folder), []
+
+    def land() -> None:
+        for _ in range(dice.randint(1, 4)):
+            names.append(f"{dice.choice(('', 'a/', 'b/'))}{len(names)}.mkv")
+            (daemon.videos / names[-1]).parent.mkdir(exist_ok=True)
+            (daemon.videos / names[-1]).write_bytes(content)
+
+    started_at, count, busy = time.monotonic(), round(KILLS * scale), 0
+    with DaemonProcess(folder, watch=QUICK_WATCH) as daemon, Subscriber(daemon.events_address) as events:
+        start_s = time.monotonic() - started_at
+        daemon.stop()
+        for _ in range(count):
+            land()
+            early = dice.random() < 0.25
+            daemon.start(wait=not early)
+            land()
+            time.sleep(dice.uniform(0, start_s if early else 1.5))
+            daemon.stop(signal.SIGKILL)
+            busy += len(results(daemon)) < len(names)
+            hear(events)
+        daemon.start()
+        events.next(
+            "status", lambda status: status["seq"] > 3 and status["health"]["analysis"]["detail"] == "idle"
+        )
+        daemon.stop()
+        hear(events)
+    stored = Counter(entry["video"] for entry in results(daemon) if entry["frames"])
+    heard = {(video["video"], video["revision"], video["status"]) for video in events.of("video")}
+    told = Counter(name for name, *_ in heard)
+    yield Row(f"{count} kills, {len(names)} videos", f"{busy} kills left work undone", True)
+    for what, found in (("in the ledger", stored), ("at a subscriber", told)):
+        lost, twice = len(set(names) - found.keys()), sum(times > 1 for times in found.values())
+        yield Row(f"  {what}", f"{lost} lost, {twice} with two results", not lost and not twice)
+    yield Row("  the same result sent again", str(len(events.of("video")) - len(heard)), True)
+
+
+def idle(folder: Path, scale: float) -> Rows:
+    """An archive of old files, in one folder and in many, with the default settings."""
+    content, count, long_ago = small_video(folder), round(OLD_FILES * scale), time.time() - 30 * 86_400
+    for folders in (1, max(count // 10, 1)):
+        daemon = DaemonProcess(folder / str(folders))
+        for number in range(count):
+            path = daemon.videos / f"{number % folders}/{number}.mp4"
+            path.parent.mkdir(exist_ok=True)
+            path.touch()
+            os.utime(path, (long_ago, long_ago))
+        with daemon, Subscriber(daemon.events_address) as events:
+            events.next("status", lambda status: str(count) in status["health"]["watcher"]["detail"])
+            time.sleep(5)
+            before_s = _processor_s(daemon)
+            time.sleep(IDLE_S * scale)
+            share = (_processor_s(daemon) - before_s) / (IDLE_S * scale)
+            (daemon.videos / "0/new.mkv").write_bytes(content)
+            names = [entry["video"] for entry in eventually(lambda daemon=daemon: results(daemon))]
+        met = share < GOAL_IDLE_SHARE and names == ["0/new.mkv"]
+        yield Row(
+            f"{count} old files in {folders} folders",
+            f"{share:.2%} of a core; analysed {json.dumps(names)}",
+            met,
+        )
+
+
+def _processor_s(daemon: DaemonProcess) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in family(daemon))
+
+
+TRIALS = {
+    "kills": kills,
+    "idle": idle,
+    "malformed": faults_input.malformed,
+    "videos": faults_soak.videos,
+    "day": faults_soak.day,
+    "blocked": faults_input.blocked,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trials", nargs="*", metavar="TRIAL", help=f"of {', '.join(TRIALS)}; default: all")
+    parser.add_argument("--scale", type=float, default=1.0)
+    options, missed = parser.parse_args(), False
+    if unknown := set(options.trials) - TRIALS.keys():
+        parser.error(f"no such trial: {', '.join(unknown)}")
+    for name in options.trials or TRIALS:
+        with TemporaryDirectory() as folder:
+            for row in TRIALS[name](Path(folder), options.scale):
+                print(f"{'ok' if row.met else 'MISSED':<8}{row.what:<44}{row.found}", flush=True)
+                missed |= not row.met
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
