@@ -13,7 +13,6 @@ import platform
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -27,6 +26,13 @@ PARTS = ("analyze", "long", "daemon", "live", "commands", "report", "learn")
 RHEEDD = (sys.executable, "-m", "rheedd")
 BASELINE = (sys.executable, "-m", "benchmarks.speed_baselines")
 LIVE_FPS = 200
+# A child's peak memory counts from its parent's, so commands start from this small process and not from ours.
+LAUNCHER = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(os.waitstatus_to_exitcode(status), time.perf_counter() - started, usage.ru_maxrss)
+"""
 
 
 @dataclass(frozen=True)
@@ -45,15 +51,13 @@ class Run:
 
 
 def run(*command: object, allowed: tuple[int, ...] = (0,)) -> Run:
-    started = time.perf_counter()
-    with subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    ) as process:
-        output = process.stdout.read().decode()
-        _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) not in allowed:
-        sys.exit(f"{command[2:]} failed:\n{output}")
-    return Run(time.perf_counter() - started, usage.ru_maxrss / 1024, output)
+    launcher = [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)]
+    result = subprocess.run(launcher, capture_output=True, text=True, check=True)
+    output, _, last = result.stdout.rstrip().rpartition("\n")
+    code, seconds, kilobytes = map(float, last.split())
+    if code not in allowed:
+        sys.exit(f"{command[2:]} failed:\n{output}{result.stderr}")
+    return Run(seconds, kilobytes / 1024, output)
 
 
 class Bench:
@@ -72,6 +76,8 @@ class Bench:
         yield Row(
             "Full size: decoding alone", f"{decoding.seconds:.2f} s, {frames / decoding.seconds:.0f} frames/s"
         )
+        alone_s = run(*BASELINE, "decode-one-core", video).seconds
+        yield Row("  on one core", f"{alone_s:.2f} s, {frames / alone_s:.0f} frames/s")
         yield Row("Full size: the paper's path", f"{paper_s:.1f} s, {frames / paper_s:.0f} frames/s")
         yield Row(
             "Full size: analyze", f"{ours.seconds:.2f} s, {ratio:.2f}× decoding", "≤ 1.5×", ratio <= 1.5

@@ -1,4 +1,4 @@
-"""What rheedd's speed is measured against: `python -m benchmarks.speed_baselines decode|paper VIDEO`.
+"""What rheedd's speed is measured against: `python -m benchmarks.speed_baselines NAME VIDEO`.
 
 Each prints the frames that it went through and the seconds that they took, start-up left out.
 """
@@ -9,13 +9,14 @@ import time
 PAPER_FRAMES = 200  # every frame costs the same, so a sample will do
 
 
-def decode(video: str) -> tuple[int, float]:
-    """Every frame is decoded, on every core, and thrown away."""
+def decode(video: str, threads: int = 0) -> tuple[int, float]:
+    """Every frame is decoded, by default on every core, and thrown away."""
     import av
 
     started = time.perf_counter()
     with av.open(video) as container:
         container.streams.video[0].thread_type = "AUTO"
+        container.streams.video[0].thread_count = threads
         frames = sum(1 for _ in container.decode(video=0))
     return frames, time.perf_counter() - started
 
@@ -44,4 +45,5 @@ def paper(video: str) -> tuple[int, float]:
 
 
 if __name__ == "__main__":
-    print(*{"decode": decode, "paper": paper}[sys.argv[1]](sys.argv[2]))
+    baselines = {"decode": decode, "decode-one-core": lambda video: decode(video, 1), "paper": paper}
+    print(*baselines[sys.argv[1]](sys.argv[2]))

@@ -64,20 +64,20 @@ class Daemon:
         """Pushes the video's frames at that pace, and listens for their angles."""
         with av.open(str(video)) as container:
             greys = [frame.to_ndarray(format="gray") for frame in islice(container.decode(video=0), frames)]
-        delays_s, daemon = [], psutil.Process(self._daemon.process.pid)
+        delays_s = []
         with (
             self._subscribed(b"angle") as events,
             connect(self._context, zmq.PUSH, self._daemon.frames_address) as push,
         ):
             time.sleep(0.5)
-            started, cpu_s = time.perf_counter(), sum(daemon.cpu_times()[:2])
+            started, cpu_s = time.perf_counter(), self._cpu_s()
             for number, grey in enumerate(greys, 1):
                 push.send_multipart(encode_frame(time.time(), grey), copy=False)
                 while events.poll(max(started + number / fps - time.perf_counter(), 0) * 1000):
                     topic, body = events.recv_multipart()
                     if topic == b"angle":
                         delays_s.append(time.time() - json.loads(body)["frame_time"])
-            elapsed_s, cpu_s = time.perf_counter() - started, sum(daemon.cpu_times()[:2]) - cpu_s
+            elapsed_s, cpu_s = time.perf_counter() - started, self._cpu_s() - cpu_s
         return Live(len(delays_s) / elapsed_s, *np.percentile(delays_s, [50, 99]), cpu_s / elapsed_s)
 
     def time_calls(self) -> dict[str, float]:
@@ -91,6 +91,10 @@ class Daemon:
             ),
         }
         return {name: median(timeit.repeat(call, number=1, repeat=CALLS)) for name, call in calls.items()}
+
+    def _cpu_s(self) -> float:
+        daemon = psutil.Process(self._daemon.process.pid)
+        return sum(sum(process.cpu_times()[:2]) for process in [daemon, *daemon.children(recursive=True)])
 
     def _subscribed(self, topic: bytes) -> zmq.Socket:
         socket = connect(self._context, zmq.SUB, self._daemon.events_address)

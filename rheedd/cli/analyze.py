@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from rheedd.report.summary import Directions
     from rheedd.results import Analysis
 
+MAX_THREADS = 4
+
 
 class Method(StrEnum):
     default = "default"
@@ -40,6 +42,8 @@ def analyze(
 
     Exits with 1 if one cannot be read, else with 3 if one gives no lock.
     """
+    # Read as numpy loads. On matrices this small, its threads would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from rheedd.analysis import analyze_video
     from rheedd.config import load_config
     from rheedd.estimate.model import Model
@@ -50,7 +54,7 @@ def analyze(
         raise typer.BadParameter("must be a number above 0", param_hint="--fps")
     config = load_config(config_file)
     paper_rpm = _paper_rpm(method, rpm, config.paper_rpm)
-    model = Model(model_file or config.model)
+    model = Model(model_file or config.model, threads=min(os.cpu_count() or 1, MAX_THREADS))
     preparation = model.preparation(config.crop, config.orientation)
     directions = or_axes(config.directions, model.info.period_deg)
     statuses = set()
