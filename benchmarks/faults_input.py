@@ -109,7 +109,7 @@ def _survived(daemon: DaemonProcess, what: str, found: str) -> Row:
 
 
 def blocked(folder: Path, scale: float) -> Rows:
-    """How late `now` leaves with the log's pipe full, the ledger locked, a plugin hung and videos analysed."""
+    """How late `now` leaves with the log's pipe full, the ledger locked, a plugin hung and a backlog."""
     (folder / "hung.py").write_text(
         "import rheedd, time\n@rheedd.hookimpl\ndef on_stop(event):\n    time.sleep(1e6)\n"
     )

@@ -1,4 +1,4 @@
-"""Trials of the fault benchmark: memory, threads and descriptors of all the daemon's processes, in long use."""
+"""Trials of the fault benchmark: the memory, threads and descriptors of all processes, in long use."""
 
 import json
 import mmap
@@ -32,7 +32,9 @@ ahead = mmap.mmap(os.open({path!r}, os.O_RDWR), 8)
 time.time = lambda plain=time.time: plain() + struct.unpack("d", ahead)[0]
 time.monotonic = lambda plain=time.monotonic: plain() + struct.unpack("d", ahead)[0]
 """
-PLUGIN = "import rheedd\n@rheedd.hookimpl\ndef on_angle(event): pass\n@rheedd.hookimpl\ndef on_video(event): pass\n"
+PLUGIN = "import rheedd\n" + "".join(
+    f"@rheedd.hookimpl\ndef on_{t}(event): pass\n" for t in ("angle", "video")
+)
 
 
 class Use(NamedTuple):
@@ -76,7 +78,7 @@ def videos(folder: Path, scale: float) -> Rows:
 
 
 def day(folder: Path, scale: float) -> Rows:
-    """A wafer at 1 rpm, with stage samples and stops. The daemon's clock skips from each frame to the next."""
+    """A wafer at 1 rpm, with stage samples and stops. The clock skips from each frame to the next."""
     camera = Camera(clear_scene(1), 192, 180, 1)
     turn = [camera.expose(360 * number / (TURN_S * FPS)) for number in range(TURN_S * FPS)]
     (folder / "ahead").write_bytes(bytes(8))

@@ -19,6 +19,8 @@ FREE_FORM_KEY = "options"  # no field types apply below this key, so YAML's own 
 WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 HINTS = {
     "'\\t'": "indent with spaces, not tabs",
+    "'`'": "leave out the ``` lines",
+    "mapping values": "check the indent here, and that a plain space follows the colon in the line before",
     "escape": "write a Windows path in 'single quotes'",
 }
 
