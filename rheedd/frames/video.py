@@ -4,6 +4,7 @@ FFmpeg is given the open file, never its name, and may use only the formats of r
 taken for an address, and no playlist can make it read anything else.
 """
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -97,8 +98,11 @@ class Video:
             return length_s if stream.frames < 2**30 else 0.0  # the mark of a header never filled in
         if stream.duration:
             return float(stream.duration * stream.time_base)
-        # Matroska counts its duration from zero, wherever the first frame is.
-        return max((self._container.duration or 0) - (self._container.start_time or 0), 0) / av.time_base
+        # Matroska counts from zero, wherever the first frame is. The file's own duration includes any sound.
+        end_s = (self._container.duration or 0) / av.time_base if len(self._container.streams) == 1 else 0.0
+        if tag := re.fullmatch(r"(\d{1,4}):(\d\d):(\d\d(?:\.\d+)?)", stream.metadata.get("DURATION", "")):
+            end_s = 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3])
+        return max(end_s - (self._container.start_time or 0) / av.time_base, 0.0)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from rheedd.frames.prepare import prepare
 from rheedd.frames.pushed import decode_frame
 from rheedd.frames.recording import read_clip
 from rheedd.frames.sidecar import read_sidecar
+from rheedd.service.launch import DaemonProcess
 from tests.frames.saving import UNCROPPED, grey, likeness, streak
 
 SKEW_S = 1234.5
@@ -120,6 +121,18 @@ def test_frames_arrive_on_the_daemons_clock(display, tmp_path, curve):
     np.testing.assert_array_equal(frames[-1].pixels, SHOWN)
     soonest_s = min(arrival - frame.time for (arrival, _), frame in zip(received, frames, strict=True))
     assert abs(soonest_s) < frames[0].time_uncertainty_s + 0.05
+
+
+def test_the_real_daemon_takes_its_frames_and_its_recordings(display, tmp_path):
+    with DaemonProcess(tmp_path, live=True) as daemon, daemon.client(silence_s=60) as client:
+        options = "--region", REGION, "--config", daemon.config_path
+        process = start(display, "--seconds", "60", *options)
+        angle = next(event for topic, event in client.events("angle") if topic == "angle" or process.poll())
+        process.terminate()
+        assert finish(process)[0] == 0
+        assert angle["status"] == "no_lock" and 0 < angle["time"] - angle["frame_time"] < 10
+        assert finish(start(display, "--record", "1", daemon.videos, "--wafer", "C 12", *options))[0] == 0
+        assert daemon.wait_for_log("video")["wafer"] == "C 12"
 
 
 def test_a_recording_appears_whole_and_after_its_sidecar(display, tmp_path):

@@ -165,6 +165,24 @@ def test_half_a_file_gives_its_frames_and_says_so(tmp_path, name, codec, muxer):
     np.testing.assert_allclose(half.times_s[:20], whole.times_s[:20])
 
 
+def test_sound_that_runs_on_is_not_a_video_cut_short(tmp_path):
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        video = container.add_stream("ffv1", rate=18, width=192, height=160, pix_fmt="gray")
+        sound = container.add_stream("pcm_s16le", rate=8000, layout="mono")
+        add_silence(container, sound, seconds=5)
+        for levels in FRAMES:
+            container.mux(video.encode(av.VideoFrame.from_ndarray(grey(levels), "gray")))
+        container.mux(video.encode())
+    clip = read(tmp_path / "a.mkv")
+    assert len(clip.pictures) == 24 and clip.warnings == ()
+
+
+def add_silence(container, stream, seconds):
+    silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000 * seconds), np.int16), "s16", "mono")
+    silence.sample_rate, silence.pts = 8000, 0
+    container.mux(stream.encode(silence))
+
+
 def test_a_change_of_size_is_read_and_reported(tmp_path):
     first = save(tmp_path / "1.h264", FRAMES[:12])
     second = save(tmp_path / "2.h264", streaks(24, width=384, height=320)[12:])
@@ -182,10 +200,7 @@ def test_what_is_no_video_is_refused_by_name_and_cause(tmp_path):
     save(tmp_path / "tiny.mp4", streaks(2, width=8, height=8))
     save(tmp_path / "long.mkv", FRAMES[:2], ticks=[0, 3 * 3600 * 1000])
     with av.open(str(tmp_path / "sound.mkv"), "w") as container:
-        stream = container.add_stream("pcm_s16le", rate=8000, layout="mono")
-        silence = av.AudioFrame.from_ndarray(np.zeros((1, 800), np.int16), "s16", "mono")
-        silence.sample_rate = 8000
-        container.mux(stream.encode(silence))
+        add_silence(container, container.add_stream("pcm_s16le", rate=8000, layout="mono"), seconds=1)
     causes = {
         "absent.mp4": "No such file",
         "empty.mp4": "empty",
