@@ -23,7 +23,9 @@ SLANT_WEIGHTS = {120: 1.5}
 USUAL_SLANT_WEIGHT = 0.3
 ROUNDS = 3
 MIN_LIKENESS = 0.45
-MIN_CONTRAST = 0.025
+MIN_CONTRAST = 0.06  # offcut alone gives up to about this
+PEAK_WAVES = 2.5
+MIN_HALF_ORDER = 0.1
 
 
 @dataclass(frozen=True)
@@ -84,24 +86,48 @@ def contrast(spectra: Floats) -> float:
     return float(np.vdot(difference, mirrored) / (4 * np.vdot(spectra, spectra) + 1e-9))
 
 
+def half_order(spectra: Floats) -> float:
+    """Positive if zero has streaks halfway between those that it shares with half a period later.
+
+    They strengthen the comb's second harmonic, and weaken its first and third. Offcut moves all three alike.
+    """
+    own, other = (_on_axis(turned(spectra, half, 2)) for half in (0, 1))
+    waves = np.arange(WAVES.start, WAVES.stop)
+    harmonics = np.arange(WAVES.start, WAVES.stop / 2, 0.1)[:, None] * [1, 2, 3]
+    heights = np.array([np.interp(harmonics, waves, side, right=0) for side in (own, other)])
+    beside = np.max(
+        [np.interp(harmonics + side, waves, own + other) for side in (-PEAK_WAVES, PEAK_WAVES)], axis=0
+    )
+    comb = heights[:, (heights.sum(axis=0) - beside).sum(axis=1).argmax()].clip(0)
+    first, second, third = (comb[0] - comb[1]) / (comb.sum(axis=0) + 0.3 * comb.max() + 1e-9)
+    return float(second - (first + third) / 2)
+
+
 def repeats_at_half(spectra: Floats, places: int) -> bool:
     """Do azimuths half a period apart look alike, as on c(2×2) with a period of 180°?"""
-    return max(contrast(turned(spectra, place, places)) for place in range(places)) < MIN_CONTRAST
+    plane = turned(spectra, _mirror_plane(spectra, places), places)
+    return contrast(plane) < MIN_CONTRAST and abs(half_order(plane)) < MIN_HALF_ORDER
 
 
 def proposed_place(spectra: Floats, places: int) -> int:
-    """A true mirror plane: of the two in a period, the one with the finer streaks."""
-    if repeats_at_half(spectra, places) or places == 2:
-        candidates = list(range(places))
-    else:
-        plane = max((0, 1), key=lambda place: contrast(turned(spectra, place, places)))
-        candidates = [plane, plane + 2]
-    return max(candidates, key=lambda place: _comb(turned(spectra, place, places)))
+    """A true mirror plane: the one with half-order streaks, else the one with the closest streaks."""
+    if places == 2 or repeats_at_half(spectra, places):
+        return max(range(places), key=lambda place: _comb(turned(spectra, place, places)))
+    plane = _mirror_plane(spectra, places)
+    return plane if half_order(turned(spectra, plane, places)) > 0 else plane + places // 2
+
+
+def _mirror_plane(spectra: Floats, places: int) -> int:
+    return max(range(places // 2), key=lambda place: contrast(turned(spectra, place, places)))
+
+
+def _on_axis(spectra: Floats) -> Floats:
+    return np.asarray(spectra[[-1, 0, 1], 0].mean(axis=0))
 
 
 def _comb(spectra: Floats) -> float:
     """Where the streaks at zero stand out in the spectrum, in cycles across the picture."""
-    excess = spectra[[-1, 0, 1], 0].mean(axis=0).clip(0) ** 2
+    excess = _on_axis(spectra).clip(0) ** 2
     return float(excess @ np.arange(WAVES.start, WAVES.stop) / (excess.sum() + 1e-12))
 
 

@@ -31,6 +31,7 @@ MAX_BYTES = 16 * 2**20
 MAX_RPM = 120
 DELIMITERS = ",;\t"
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
+GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234 may be a thousand and more, or one and a bit
 
 Cells = dict[str, str]
 
@@ -57,10 +58,10 @@ def read_labels(path: Path) -> list[Label]:
     labels: list[Label] = []
     lines: dict[Path, int] = {}
     rows, delimiter = _table(path)
-    dots = any("." in cells[name] for _, cells in rows for name in ("zero_frame", "rpm"))
+    doubtful = _grouping_mark(rows, delimiter)
     for line, cells in rows:
         try:
-            label = _label(cells, path.parent, line, decimal_comma=delimiter != "," and not dots)
+            label = _label(cells, path.parent, line, doubtful)
             if label is None:
                 continue
             if (first := lines.setdefault(label.video.resolve(), line)) != line:
@@ -162,7 +163,18 @@ def _rows(
     return rows
 
 
-def _label(cells: Cells, folder: Path, line: int, *, decimal_comma: bool) -> Label | None:
+def _grouping_mark(rows: list[tuple[int, Cells]], delimiter: str) -> str:
+    """The mark that may group thousands in this file: the one that is not its decimal mark."""
+    numbers = [cells[name] for _, cells in rows for name in ("zero_frame", "rpm")]
+    if delimiter == ",":
+        return ","
+    decimal = {
+        mark for number in numbers for mark in ".," if mark in number and not GROUPED.fullmatch(number)
+    }
+    return "".join(set(".,") - decimal) if len(decimal) == 1 else ".,"
+
+
+def _label(cells: Cells, folder: Path, line: int, doubtful: str) -> Label | None:
     if cells["format"] not in ("", FORMAT):
         raise ValueError(f"format is {cells['format']!r}; this rheedd reads format {FORMAT}")
     if not cells["zero_frame"] and not cells["rpm"]:
@@ -170,7 +182,7 @@ def _label(cells: Cells, folder: Path, line: int, *, decimal_comma: bool) -> Lab
     if empty := [name for name in REQUIRED if not cells[name]]:
         raise ValueError(f"{empty[0]} is empty; to leave a video out, empty both zero_frame and rpm")
     zero_frame, rpm, period_deg = (
-        _number(name, cells[name] or "180", decimal_comma) for name in ("zero_frame", "rpm", "period_deg")
+        _number(name, cells[name] or "180", doubtful) for name in ("zero_frame", "rpm", "period_deg")
     )
     if zero_frame < 0:
         raise ValueError(f"zero_frame is {zero_frame:g}; frames count from 0")
@@ -189,12 +201,12 @@ def _video(name: str, folder: Path) -> Path:
     raise ValueError(f"there is no video {name!r}; paths start at the label file's folder")
 
 
-def _number(name: str, text: str, decimal_comma: bool) -> float:
+def _number(name: str, text: str, doubtful: str) -> float:
     plain = text.replace("−", "-")
     if not NUMBER.fullmatch(plain) or not math.isfinite(value := float(plain.replace(",", "."))):
         raise ValueError(f"{name} is {text!r}, which is not a plain number such as -1.02")
-    if "," in plain and not decimal_comma and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", plain):
+    if (grouped := GROUPED.fullmatch(plain)) and grouped[1] in doubtful:
         raise ValueError(
-            f"{name} is {text!r}; write {value:g} or {plain.replace(',', '')}, whichever is meant"
+            f"{name} is {text!r}; write {value:g} or {plain.replace(grouped[1], '')}, whichever is meant"
         )
     return value

@@ -13,7 +13,7 @@ OUTLIER_SIGMAS = 3.5
 MIN_OUTLIER_DEG = 0.4
 MAX_OUTLIER_SHARE = 0.25
 STRAY_DEG = 3.0
-CODEC_LAG_DEG = 0.04  # all crossings come this late in a strongly compressed video
+CODEC_LAG_FRAMES = 0.15  # all crossings come about this late in a strongly compressed video
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,8 @@ class Ladder:
         middle_s = np.average(at_s, weights=weights)
         lever = np.abs(times_s[[0, -1]] - middle_s).max() ** 2 / (weights @ (at_s - middle_s) ** 2)
         scatter = max(1.0, weights @ self._residuals_deg() ** 2 / (len(at_s) - 2))
-        return float(2 * np.sqrt(scatter * (1 / weights.sum() + lever) + CODEC_LAG_DEG**2))
+        lag_deg = CODEC_LAG_FRAMES * np.median(np.diff(times_s)) * self.speed_deg_s
+        return float(2 * np.sqrt(scatter * (1 / weights.sum() + lever) + lag_deg**2))
 
     def changed(self, rungs: dict[int, Crossing | None]) -> "Ladder":
         return Ladder(self.rungs | rungs, self.step_deg, self.rough_speed_deg_s)

@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from rheedd.angles import wrap
 from rheedd.estimate.symmetry.crossing import FRAME_AGE_SIGMA, Crossing
 from rheedd.estimate.symmetry.texture import Doubles, Features, flat, lengths
 from rheedd.frames.clip import Times
@@ -23,12 +24,12 @@ MAX_REPEATS = 400
 BLOCK = 256
 
 PHASES = 24
-JUMP_PHASES = 9  # a 60 Hz monitor and the grabber's jitter spread each jump over about a third of the beat
+JUMPS = np.array([3, 5, 7, 9, 11])  # phases over which the monitor's refresh and jitter may spread a jump
 SHORTEST_BEAT_FRAMES = 25
 LONGEST_BEAT_STRETCHES = 3
 REPEAT_WEIGHT = 0.2  # repeats come in patterns, so each is less than a full piece of evidence
 MIN_EVIDENCE = 3.0  # log-likelihood; the best of many sawteeth always fits a little
-CANDIDATES = 200
+CANDIDATES = 400
 CROSSING_SPAN_DEG = 2.5  # a crossing averages the age over about this much rotation to each side
 LEFT_OVER_FRAMES = 0.15
 
@@ -44,7 +45,7 @@ def without_beat(
     if len(repeats_s) < MIN_REPEATS:
         return list(crossings)
     frame_s = float(np.median(np.diff(times_s)))
-    frequencies, phases, evidence = _beats(repeats_s, times_s, frame_s)
+    frequencies, phases, jumps, evidence = _beats(repeats_s, times_s, frame_s)
     if evidence.max() < MIN_EVIDENCE:
         return list(crossings)
     at_s = np.array([crossing.time_s for crossing in crossings])
@@ -54,9 +55,8 @@ def without_beat(
     variance = own.clip(0) + LEFT_OVER_FRAMES**2
 
     span_s = CROSSING_SPAN_DEG / frame_deg * frame_s * np.array([-1.2, -0.4, 0.4, 1.2])
-    ages = _sawtooth(frequencies[:, None, None] * (at_s[:, None] + span_s) - phases[:, None, None]).mean(
-        axis=2
-    )
+    cycles = frequencies[:, None, None] * (at_s[:, None] + span_s) - phases[:, None, None]
+    ages = _sawtooth(cycles, jumps[:, None, None]).mean(axis=2)
     ages = np.concatenate([ages, -ages])
     chance = np.tile(evidence, 2) + _straightness(at_s / frame_s - ages, line, variance)
     chance = np.exp(chance - chance.max())
@@ -77,8 +77,8 @@ def _repeats(features: Features) -> NDArray[np.bool_]:
     return np.asarray(change < REPEAT_SHARE * np.minimum(padded[:-2], padded[2:]))
 
 
-def _beats(repeats_s: Doubles, times_s: Times, frame_s: float) -> tuple[Doubles, Doubles, Doubles]:
-    """The frequency, phase and log-likelihood of the beats whose jumps hold the repeats best."""
+def _beats(repeats_s: Doubles, times_s: Times, frame_s: float) -> tuple[Doubles, ...]:
+    """The frequency, phase, jump's width and log-likelihood of the beats whose jumps hold the repeats best."""
     length_s = times_s[-1] - times_s[0]
     frequencies = np.arange(
         1 / (LONGEST_BEAT_STRETCHES * length_s), 1 / (SHORTEST_BEAT_FRAMES * frame_s), 1 / (12 * length_s)
@@ -90,23 +90,24 @@ def _beats(repeats_s: Doubles, times_s: Times, frame_s: float) -> tuple[Doubles,
     )
     gain = inside * np.log(inside / expected) + (1 - inside) * np.log((1 - inside) / (1 - expected))
     evidence = (REPEAT_WEIGHT * len(repeats_s) * gain * (inside > expected)).ravel()
-    best = np.argsort(evidence)[-CANDIDATES:]
-    return frequencies[best // PHASES], (best % PHASES + 0.5) / PHASES, evidence[best]
+    best = np.argpartition(evidence, -CANDIDATES)[-CANDIDATES:]
+    jump, frequency, phase = np.unravel_index(best, gain.shape)
+    return frequencies[frequency], (phase + 0.5) / PHASES, JUMPS[jump] / PHASES, evidence[best]
 
 
 def _in_jump(frequencies: Doubles, moments_s: Doubles) -> Doubles:
-    """(frequencies, PHASES): the share of the moments that lie in a jump centred on that phase."""
+    """(JUMPS, frequencies, PHASES): the share of the moments that lie in a jump centred on that phase."""
     bins = np.floor(np.outer(frequencies, moments_s) * PHASES).astype(np.int64) % PHASES
     bins += PHASES * np.arange(len(frequencies))[:, None]
     counts = np.bincount(bins.ravel(), minlength=PHASES * len(frequencies)).reshape(-1, PHASES)
-    apart = (np.arange(PHASES)[:, None] - np.arange(PHASES) + JUMP_PHASES // 2) % PHASES
-    return np.asarray(counts @ (apart < JUMP_PHASES).astype(float) / len(moments_s))
+    apart = (np.arange(PHASES)[:, None] - np.arange(PHASES) + PHASES // 2) % PHASES - PHASES // 2
+    return np.asarray(counts @ (np.abs(apart) < JUMPS[:, None, None] / 2).astype(float) / len(moments_s))
 
 
-def _sawtooth(cycles: Doubles) -> Doubles:
+def _sawtooth(cycles: Doubles, jump: Doubles) -> Doubles:
     """A frame's age beyond the mean, in frames, this many cycles after the middle of a jump."""
-    half = JUMP_PHASES / PHASES / 2
-    return np.asarray(np.interp(cycles % 1, [0, half, 1 - half, 1], [0, half - 0.5, 0.5 - half, 0]))
+    since = wrap(cycles, 1)
+    return np.asarray(since - np.clip(since / jump, -0.5, 0.5))
 
 
 def _straightness(frames: Doubles, line: Doubles, variance: Doubles) -> Doubles:

@@ -136,7 +136,7 @@ class _Window:
         best = int(scores.max(axis=(1, 2)).argmax())
         mirror = best_mirror(scores[best], moving)
         if abs(mirror.tilt) > UPRIGHT:
-            # Spectra compare each row with itself, but a tilted mirror also lifts one side, as a later moment does.
+            # Spectra compare a row with itself, but a tilted mirror lifts one side, as a later moment does.
             stack = moving.reshape(-1, ROWS, COLUMNS)
             images = mirror.reflect(stack, np.zeros(len(stack))) * mirror.overlap()
             likeness = images.reshape(len(stack), -1)[::-1] @ moving.T
@@ -187,8 +187,7 @@ class _Window:
         after, before = (side[:, :, seen] * overlap[:, seen] for side in (moving[half:], before))
         likeness = _correlations(after, before)
         paired = covered[half:] > 0
-        trust = np.diag(likeness).clip(0) * _unbroken(covered[half:])
-        step = newton_step(after, before, deltas_deg, ACROSS[seen] - np.float32(mirror.column), trust)
+        step = newton_step(after, before, deltas_deg, ACROSS[seen] - mirror.column, _unbroken(covered[half:]))
         if step is None:
             return None
         apart = (np.abs(deltas_deg[:, None] - deltas_deg) > 2.5 * self.blur_deg) & np.outer(paired, paired)

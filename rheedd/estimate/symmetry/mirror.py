@@ -39,7 +39,9 @@ class Mirror:
         """The column and row of each pixel's mirror image."""
         right, down = ACROSS - self.column, HEIGHTS[:, None]
         cos, sin = math.cos(2 * self.tilt), math.sin(2 * self.tilt)
-        return self.column - cos * right + sin * down, (sin * right + cos * down) / ROW_HEIGHT + (ROWS - 1) / 2
+        return self.column - cos * right + sin * down, (sin * right + cos * down) / ROW_HEIGHT + (
+            ROWS - 1
+        ) / 2
 
     def reflect(self, stack: Floats, turned_deg: Doubles) -> Floats:
         """Each picture as it should look `turned_deg` later."""

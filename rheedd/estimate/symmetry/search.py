@@ -17,7 +17,7 @@ from rheedd.estimate.symmetry.motion import looks_like_rotation
 from rheedd.estimate.symmetry.texture import Doubles, Features, evened, flat, lengths, resampled
 from rheedd.frames.clip import Times
 
-MIN_PICTURES = 12
+MIN_PICTURES = 24
 CHUNK = 1200  # pictures that share one rough speed
 
 # The pattern has mostly changed after MEMORY_DEG. On any one surface that is right within a factor of three.
@@ -35,7 +35,10 @@ MIN_SUPPORT = 0.3  # the share of the reach that must lie inside the recording
 APART_DEG = 9.0
 NEIGHBOUR_DEG = 20.0  # mirror planes are 30° apart or more, so a weaker peak this near is a minor axis
 NEIGHBOUR_SHARE = 0.8
-MIN_SCAN_SCORE = 0.15
+MIN_SCAN_SCORE = 0.2
+MIN_BEST_SCORE = 0.3  # with nothing stronger to compare it with, a weak peak may be a minor axis
+SURE_SCAN_SCORE = 0.33
+MIN_SURE_SCORE = 0.25
 MIN_REFINED_SCORE = 0.33
 MIN_SHARE_OF_BEST = 0.5
 
@@ -52,16 +55,27 @@ def mirror_times(times_s: Times, features: Features, rate_deg_s: float = 0.0) ->
     for first, last in pairwise(edges):
         speed = abs(rate_deg_s) or rough_speed_deg_s(times_s[first:last], features[first:last])
         for near_s, score in _peaks(times_s, features, times_s[first], times_s[last - 1], speed):
-            crossing = refine_crossing(times_s, features, near_s, speed)
-            if crossing is None or crossing.score < MIN_REFINED_SCORE:
-                continue
-            if looks_like_rotation(times_s, features, crossing.time_s, speed):
+            if crossing := _confirmed(times_s, features, near_s, score, speed):
                 found.append((replace(crossing, score=score), speed))
     crossings: list[Crossing] = []
     for crossing, speed in sorted(found, key=lambda pair: -pair[0].score):
         if not any(_hides(kept, crossing, speed) for kept in crossings):
             crossings.append(crossing)
-    return crossings
+    return crossings if crossings and crossings[0].score >= MIN_BEST_SCORE else []
+
+
+def _confirmed(
+    times_s: Times, features: Features, near_s: float, score: float, speed: float
+) -> Crossing | None:
+    crossing = refine_crossing(times_s, features, near_s, speed)
+    if score >= SURE_SCAN_SCORE:
+        # At half the speed, twice as many noisy pictures are averaged.
+        crossing = crossing or refine_crossing(times_s, features, near_s, speed / 2)
+    if crossing is None or crossing.score < (
+        MIN_SURE_SCORE if score >= SURE_SCAN_SCORE else MIN_REFINED_SCORE
+    ):
+        return None
+    return crossing if looks_like_rotation(times_s, features, crossing.time_s, speed) else None
 
 
 def _hides(strong: Crossing, weak: Crossing, speed: float) -> bool:
@@ -102,7 +116,7 @@ def _peaks(
     # A long pause in the recording needs no grid.
     after = np.searchsorted(times_s, grid_s).clip(max=len(times_s) - 1)
     grid_s = grid_s[times_s[after] - grid_s < margin_s]
-    if len(grid_s) < MIN_PICTURES - 1:
+    if len(grid_s) < MIN_PICTURES / 2:
         return []
     scores, support = _scan(_moving(times_s, features, grid_s, step_s, STILL_DEG / speed), pairs)
     moments_s = np.interp(np.arange(len(scores)) / 2, np.arange(len(grid_s)), grid_s)
