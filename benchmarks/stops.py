@@ -3,7 +3,7 @@
 The real tracker and the bundled model watch each wafer turn once at each speed. Until `now` is sent, the
 motor cannot change the pictures, so that one approach is replayed to the stop logic for every target, time
 of arming, tolerance and jitter. The stops of one row therefore share approaches, but no two share a pass.
-The last table has no replay: there the wafer is stopped, measured at rest and started again.
+The `chained` rows have no replay: there the wafer is stopped, measured at rest and started again.
 """
 
 import argparse
@@ -33,7 +33,9 @@ APPROACH_S = {1: 130, 2: 90, 5: 50, 10: 40}  # by rpm
 REST_S = 12
 TARGETS_DEG = (0.0, 45.0, 90.0, 135.0)
 SKEWS_S = (-25, -3, -0.3, 0.1, 1, 14)
+STOPS_A_TARGET = 3
 CHAINED_STOPS = 7
+CHAINED_CHAMBERS = 6
 
 
 @dataclass(frozen=True)
@@ -64,12 +66,12 @@ def approach(number: int, wafer: int, rpm: int) -> Approach:
 
 
 def timed(seen: Approach, tolerance_deg: float, jitter_s: float, dice: random.Random) -> list[Outcome | None]:
-    """For each target, a stop armed with the first frame, and another armed when that one was sent."""
+    """For each target, a stop armed with the first frame, and others as soon as the one before has ended."""
     settings = StopSettings(**LEAD | {"tolerance_deg": tolerance_deg, "latency_jitter_s": jitter_s})
     outcomes: list[Outcome | None] = []
     for target_deg in TARGETS_DEG:
         daemon, angles = Daemon(settings, dice), iter(seen.angles)
-        for _ in range(2):
+        for _ in range(STOPS_A_TARGET):
             armed_time = daemon.now
             daemon.control.handle(armed_time, StopAt(azimuth_deg=target_deg, timeout_s=600))
             signal = next((event for event in daemon.play(angles) if event.state == "now"), None)
@@ -82,11 +84,18 @@ def timed(seen: Approach, tolerance_deg: float, jitter_s: float, dice: random.Ra
             chamber.motor.jitter_s, chamber.motor.random = jitter_s, dice
             chamber.motor.stop(daemon.now)
             outcomes.append(
-                Outcome(chamber.error_deg(target_deg), signal.uncertainty_deg, daemon.now - armed_time)
+                Outcome(
+                    chamber.error_deg(target_deg), signal.uncertainty_deg, _cold_wait_s(daemon, armed_time)
+                )
             )
             if not any(event.state == "failed" for event in daemon.play(angles)):  # the replay turns on
                 break
     return outcomes
+
+
+def _cold_wait_s(daemon: Daemon, armed_time: float) -> float:
+    """The wait that a tolerance costs shows in the stops that were armed before the first lock."""
+    return daemon.now - armed_time if armed_time == START else np.nan
 
 
 def position(
@@ -106,7 +115,7 @@ def position(
     if plan is None:
         return None
     error_deg = wrap(chamber.sign * plan.stage_deg + chamber.offset_deg - target_deg, 180)
-    return Outcome(error_deg, plan.uncertainty_deg, daemon.now - armed_time)
+    return Outcome(error_deg, plan.uncertainty_deg, _cold_wait_s(daemon, armed_time))
 
 
 def replay(seen: Approach, rows: Rows, dice: random.Random) -> None:
@@ -136,14 +145,16 @@ def replay(seen: Approach, rows: Rows, dice: random.Random) -> None:
 
 def chained(number: int, kind: str, rows: Rows, dice: random.Random) -> None:
     """Stops of one wafer, one after the other, with the lead `right`, `wrong` by 0.1 s, or `calibrated`."""
-    rpm = 1 + number // 2 % 2
+    rpm = 2 - number // 3 % 2
     chamber = rig.chamber(number, 7, rpm)
     chamber.motor.latency_s += 0.1 * (kind != "right")
     lead = {"latency_jitter_s": LEAD["latency_jitter_s"]} if kind == "calibrated" else LEAD
     daemon, angles = Daemon(StopSettings(**lead), dice), rig.track(chamber)
     for count in range(CHAINED_STOPS):
-        target_deg, armed_time, early = dice.choice((0.0, 90.0)), daemon.now, count < 4 and kind != "right"
-        chamber.motor.turn(armed_time, rpm * DEG_S_PER_RPM)
+        target_deg, early = dice.choice((0.0, 90.0)), count < 4 and kind != "right"
+        chamber.motor.turn(daemon.now, rpm * DEG_S_PER_RPM)
+        list(daemon.play(islice(angles, int((60 / rpm + 2) * FPS))))  # as in a growth, it has been turning
+        armed_time = daemon.now
         if kind == "calibrated" and (early or not daemon.control.status(daemon.now).lead.calibration_stops):
             daemon.control.handle(armed_time, Calibrate())
         daemon.control.handle(armed_time, StopAt(azimuth_deg=target_deg))
@@ -151,9 +162,7 @@ def chained(number: int, kind: str, rows: Rows, dice: random.Random) -> None:
         for event in daemon.play(angles):
             if event.state == "now":
                 chamber.motor.stop(daemon.now)
-                outcome = Outcome(
-                    chamber.error_deg(target_deg), event.uncertainty_deg, daemon.now - armed_time
-                )
+                outcome = Outcome(chamber.error_deg(target_deg), event.uncertainty_deg, np.nan)
                 daemon.control.handle(daemon.now, Stopped(id=event.id))
             elif event.state not in ("armed", "planned"):
                 break
@@ -162,9 +171,7 @@ def chained(number: int, kind: str, rows: Rows, dice: random.Random) -> None:
             rows[f"chained, lead {kind}" + (", after 4 stops" if kind != "right" else "")].append(outcome)
         if outcome:
             missed = None if event.error_deg is None else event.error_deg - outcome.error_deg
-            measured = missed is not None and Outcome(
-                missed, event.error_uncertainty_deg, daemon.now - event.stop_time
-            )
+            measured = missed is not None and Outcome(missed, event.error_uncertainty_deg, np.nan)
             rows["chained, error_deg minus the truth"].append(measured or None)
 
 
@@ -180,7 +187,8 @@ def report(rows: Rows) -> list[str]:
         if len(made):
             cells += [f"{np.mean(errors <= GOAL_DEG):.1%}", f"{np.mean(errors <= bounds):.1%}"]
             cells += [", ".join(f"{value:.2f}°" for value in np.percentile(errors, (50, 95, 100)))]
-            cells += [", ".join(f"{value:.0f} s" for value in np.percentile(waits, (50, 95)))]
+        if np.isfinite(waits).any():
+            cells += [", ".join(f"{value:.0f} s" for value in np.nanpercentile(waits, (50, 95)))]
         print("|", " | ".join(map(str, [*cells, *["-"] * (7 - len(cells))])), "|")
         is_goal = name.endswith(f"tolerance {GOAL_TOLERANCE_DEG}")
         if is_goal and (len(made) < len(outcomes) / 2 or np.mean(errors <= GOAL_DEG) < GOAL_SHARE):
@@ -192,14 +200,15 @@ def report(rows: Rows) -> list[str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--chambers", type=int, default=16, help="each with two wafers")
+    parser.add_argument("--chambers", type=int, default=12, help="each with two wafers")
     chambers = parser.parse_args().chambers
     rows: Rows = defaultdict(list)
     dice = random.Random(0)
     for number in range(chambers):
         for wafer, rpm in product(range(2), APPROACH_S):
             replay(approach(number, wafer, rpm), rows, dice)
-        chained(number, ("right", "wrong", "calibrated")[number % 3], rows, dice)
+        if number < CHAINED_CHAMBERS:
+            chained(number, ("right", "wrong", "calibrated")[number % 3], rows, dice)
         print(f"chamber {number + 1} of {chambers}", file=sys.stderr, flush=True)
     missed = report(rows)
     for goal in missed:

@@ -23,6 +23,7 @@ Events = Iterator[tuple[str, dict[str, Any]]]
 INTRODUCTION = """\
 Each trial stops the wafer, and the live picture shows how far it went on. The first ones will miss the axis,
 so do not calibrate during a growth. Only the controller may stop the wafer, never a hand.
+Each stop waits for a full turn at a steady speed, so allow your recipe a time-out of three turns.
 Trials at one speed give a lead for that speed; trials at two speeds give it for others too.
 """
 

@@ -156,6 +156,9 @@ class LiveView:
             start - margin_s <= then <= end + margin_s for start, end in self.shadows
         )
 
+    def steady_since(self) -> float:
+        return self._runs[-1].start_time if self._runs else math.inf
+
     def stretches(self, since: float) -> list[Stretch]:
         return [stretch for run in self._runs if (stretch := run.stretch(since))]
 

@@ -84,7 +84,7 @@ class PositionStop(Arming):
         if offset.uncertainty_deg > tolerance_deg * (PLAN_SHARE if held_deg is None else 1.0):
             return (
                 f"the stage offset is good to {offset.uncertainty_deg:.2f}°, and the tolerance is "
-                f"{tolerance_deg:g}°; more turns, a lower speed or a standstill may sharpen it"
+                f"{tolerance_deg:g}°; it takes more than a full turn, and a low speed or a standstill"
             )
         stage_deg = offset.sign * (self.aim.target_deg - offset.offset_deg)
         if held_deg is None:

@@ -125,7 +125,10 @@ class TimedStop(Arming):
             return sight
         travel, speed = self._travel(sight), abs(sight.rate_deg_s)
         first, every_s = self._timing(sight, travel)
-        first += math.ceil((now + NOTICE_S - first) / every_s) * every_s
+        earliest = now + NOTICE_S
+        if self.message.calibration:  # a wafer at rest is measured best against its picture a turn before
+            earliest = max(earliest, min(self._known.live.steady_since(), now) + 360 / speed)
+        first += math.ceil((earliest - first) / every_s) * every_s
         times = [first + n * every_s for n in range(round(360 / self.aim.period_deg))]
         if first >= self.deadline:
             before = (self.waiting_for or "").removeprefix(NO_PASS)

@@ -7,20 +7,22 @@ import shlex
 import subprocess
 import sys
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
 import yaml
 
-from rheedd.angles import wrap
+from rheedd.frames.sidecar import Sidecar
 from rheedd.service.launch import DaemonProcess
 from rheedd.sim.chamber import Chamber
 from rheedd.sim.filming import filming
 from rheedd.sim.motor import Motor
 from rheedd.sim.scene import clear_scene
 
-FIRST_DAY = (Path(__file__).parents[2] / "docs" / "first-day.md").read_text("utf-8")
+PROJECT = Path(__file__).parents[2]
+FIRST_DAY = (PROJECT / "docs" / "first-day.md").read_text("utf-8")
 RHEEDD = [sys.executable, "-m", "rheedd"]
 
 
@@ -55,14 +57,14 @@ def test_the_first_day_page_leads_to_a_stopped_wafer_with_no_live_picture(tmp_pa
     settings = yaml.safe_load(block("yaml"))
     chamber = Chamber(clear_scene(3), Motor(0.0), offset_deg=61.7, sign=settings["stage"]["sign"])
     chamber.motor.turn(10, 6)
-    chamber.record(tmp_path / "hourly.mp4", 0, 70)
+    chamber.record(tmp_path / "hourly.mp4", 0, 80)
     analysis = rheedd(tmp_path, *shown("analyze"))
     assert analysis.returncode == 0 and "locked" in analysis.stdout
 
     with DaemonProcess(tmp_path, **settings) as daemon, daemon.client() as client:
         refused = rheedd(tmp_path, *shown("stop-at"), "--timeout", "0.2")
         assert (refused.returncode, refused.stdout) == (3, "") and "stage_deg" in refused.stderr
-        # `rheedd wafer` comes first in the page, but the recording would then have to take its real 70 s.
+        # `rheedd wafer` comes first in the page, but the recording would then have to take its real 80 s.
         (daemon.videos / "C1234.json").write_text(block("json"))
         os.utime(tmp_path / "hourly.mp4")
         (tmp_path / "hourly.mp4").rename(daemon.videos / "C1234.mp4")
@@ -146,5 +148,34 @@ def test_the_demo_stops_the_wafer_and_leaves_nothing_behind(tmp_path):
         assert not list(Path(scratch).iterdir())
     assert demo.returncode == 0, demo.stdout + demo.stderr
     video_error, stop_error = map(float, re.findall(r"error +([-+][\d.]+)°", demo.stdout))
-    assert abs(wrap(video_error, 180)) < 0.5 and abs(stop_error) < 1
+    assert abs(video_error) < 0.5 and abs(stop_error) < 1
     assert not list(tmp_path.iterdir())
+
+
+def test_both_plugins_run_in_the_daemon(tmp_path):
+    start_time = time.time() - 200
+    chamber = Chamber(clear_scene(3), Motor(40.0), offset_deg=25, sign=-1)
+    chamber.motor.turn(start_time - 100, 12)
+    chamber.motor.stop(start_time + 40)
+    chamber.motor.go_to(start_time + 100, 0)
+    rows = {}
+    for poll in range(100):  # on change only, by a clock that is 9 s behind
+        rows.setdefault(chamber.motor.angle_deg(start_time - 60 + poll * 2.16) % 360, poll * 2.16)
+    lines = ["Elapsed time [s]\tValue", *(f"{s:.3f}\t{angle:.4f}" for angle, s in rows.items())]
+    (tmp_path / "GM1_subs_rot.Measured.txt").write_text("\r\n".join(lines))
+    export = {"export": ".", "export_start": datetime.fromtimestamp(start_time - 69, UTC)}
+    drive = {"event": "stop", "when": {"state": "planned"}, "run": ["touch", "go-{stage_deg}"]}
+    plugins = [
+        {"path": PROJECT / "plugins/molly.py", "options": export},
+        {"path": PROJECT / "plugins/command.py", "options": {"commands": [drive]}},
+    ]
+    chamber.record(tmp_path / "a.mp4", start_time, 55, Sidecar(start_time=start_time))
+    with DaemonProcess(tmp_path, plugins=plugins) as daemon, daemon.client() as client:
+        for name in ("a.json", "a.mp4"):
+            (tmp_path / name).rename(daemon.videos / name)
+        done = client.move_to(
+            90, move=lambda stage_deg: chamber.motor.go_to(time.time(), stage_deg), timeout_s=60
+        )
+        assert abs(chamber.error_deg(90)) < 0.5
+        assert client.status()["offset"]["clock_error_s"] == pytest.approx(-9, abs=0.1)
+        wait_for(client, lambda _: (tmp_path / f"go-{done['stage_deg']}").exists())
