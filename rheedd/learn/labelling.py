@@ -9,6 +9,7 @@ from rheedd.learn.labels import Label, Unlabelled
 from rheedd.learn.naming import Namer, Naming
 from rheedd.learn.survey import Job, label_at, measure, middle_zero_s
 from rheedd.learn.turn import Unsafe
+from rheedd.text import encodable
 
 Progress = Callable[[float], None]
 
@@ -39,6 +40,8 @@ def label_videos(
     # Picked videos come first, so that a bad pick is refused before the others are decoded.
     for done, video in enumerate(sorted(wafers, key=lambda video: video not in picks), 1):
         try:
+            if encodable(names[video]) != names[video]:
+                raise Unsafe("its name is not UTF-8, so a label file cannot hold it; rename it")
             if video in picks and picks[video] >= (count := len(job.clip(video).frame_times_s)):
                 raise Unsafe(f"it has only {count} frames, counted from 0")
             measured.append(measure(video, job, rough_rpm))

@@ -13,6 +13,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,15 +86,15 @@ def labels_text(rows: Iterable[Label | Unlabelled], folder: Path) -> str:
         ).as_posix()
         names = [
             "./" + video if FORMULA.match(video) or video[0].isspace() else video,
-            as_cell(encodable(row.wafer)),
+            as_cell(row.wafer),
         ]
         if isinstance(row, Label):
             # Two decimals: where a dot groups thousands, a spreadsheet would read three as a large number.
             cells = [f"{row.zero_frame:.2f}", f"{row.rpm:.6f}", f"{row.period_deg:g}", ""]
         else:
-            cells = ["", "", "", as_cell(encodable(row.reason))]
+            cells = ["", "", "", as_cell(row.reason)]
         writer.writerow([*names, *cells, FORMAT])
-    return text.getvalue()
+    return encodable(text.getvalue())
 
 
 def write_labels(path: Path, rows: Iterable[Label | Unlabelled]) -> None:
@@ -191,11 +192,14 @@ def _label(cells: Cells, folder: Path, line: int, doubtful: str) -> Label | None
     if period_deg not in PERIODS_DEG:
         raise ValueError(f"period_deg is {period_deg:g}; it must be one of {PERIODS_DEG}")
     wafer = cells["wafer"].removeprefix("'") if FORMULA.match(cells["wafer"]) else cells["wafer"]
+    wafer = normalize("NFC", wafer).replace("\N{NO-BREAK SPACE}", " ")  # names that look alike are one wafer
     return Label(_video(cells["video"], folder), wafer, zero_frame, rpm, period_deg, line)
 
 
 def _video(name: str, folder: Path) -> Path:
-    for video in (folder / name, folder / name.replace("\\", "/")):
+    # Windows has its own slash, and macOS spells an accent as two characters.
+    slashed = name.replace("\\", "/")
+    for video in (folder / name, folder / normalize("NFC", slashed), folder / normalize("NFD", slashed)):
         if os.path.exists(video):  # noqa: PTH110 (Path.exists raises on a name that is too long)
             return video
     raise ValueError(f"there is no video {name!r}; paths start at the label file's folder")

@@ -13,6 +13,7 @@ OUTLIER_SIGMAS = 3.5
 MIN_OUTLIER_DEG = 0.4
 MAX_OUTLIER_SHARE = 0.25
 STRAY_DEG = 3.0
+BOUND_SIGMAS = 2.24  # 95% for both ends of a video together
 CODEC_LAG_FRAMES = 0.15  # all crossings come about this late in a strongly compressed video
 
 
@@ -72,7 +73,7 @@ class Ladder:
         lever = np.abs(times_s[[0, -1]] - middle_s).max() ** 2 / (weights @ (at_s - middle_s) ** 2)
         scatter = max(1.0, weights @ self._residuals_deg() ** 2 / (len(at_s) - 2))
         lag_deg = CODEC_LAG_FRAMES * np.median(np.diff(times_s)) * self.speed_deg_s
-        return float(2 * np.sqrt(scatter * (1 / weights.sum() + lever) + lag_deg**2))
+        return float(BOUND_SIGMAS * np.sqrt(scatter * (1 / weights.sum() + lever) + lag_deg**2))
 
     def changed(self, rungs: dict[int, Crossing | None]) -> "Ladder":
         return Ladder(self.rungs | rungs, self.step_deg, self.rough_speed_deg_s)

@@ -77,6 +77,7 @@ def lab(tmp_path_factory):
 def test_one_rough_pick_labels_every_wafer_and_a_bad_video_is_left_empty(lab, tmp_path):
     folder = shutil.copytree(lab[0].video.parents[1], tmp_path / "videos")
     (folder / "w0" / "broken $x$.MP4").write_bytes(b"not a video")
+    shutil.copy(lab[2].video, folder / "w2" / "caf\udce9.mp4")
     record(folder / "w1" / "parked.mp4", 1, seconds=4, warp=lambda time_s: 0)
     done = rheedd(folder, "--zero", "w0/turn.mp4:46", "-o", tmp_path / "labels.csv")
     assert done.returncode == 0, done.stderr
@@ -87,7 +88,7 @@ def test_one_rough_pick_labels_every_wafer_and_a_bad_video_is_left_empty(lab, tm
         empty = {
             row["video"]: row["reason"] for row in csv.DictReader(file) if not row["zero_frame"] + row["rpm"]
         }
-    assert empty.keys() == {"videos/w0/broken $x$.MP4", "videos/w1/parked.mp4"}
+    assert empty.keys() == {"videos/w0/broken $x$.MP4", "videos/w1/parked.mp4", "videos/w2/caf\\xe9.mp4"}
     assert "not turning" in empty["videos/w1/parked.mp4"] and "not turning" in done.stdout
     assert cv2.imread(str(tmp_path / "labels-sheet.png")).std() > 20
 

@@ -34,6 +34,7 @@ def read(folder, content):
     "content",
     [
         HEADER + "w 1/é.mp4,A,187.602,-1.01\n",
+        HEADER + "w 1/e\u0301.mp4,A,187.602,-1.01\n",
         "\ufeffvideo,wafer,zero_frame,rpm\r\nw 1\\é.mp4,A,187.602,-1.01\r\n,,,\r\n",
         "video,wafer,zero_frame,rpm\rw 1/é.mp4,A,187.602,-1.01",
         "sep=;\nvideo;wafer;zero_frame;rpm\nw 1/é.mp4;A;187,602;-1,01\n",

@@ -17,7 +17,7 @@ from rheedd.estimate.symmetry.crossing import FRAME_AGE_SIGMA, Crossing
 from rheedd.estimate.symmetry.texture import Doubles, Features, flat, lengths
 from rheedd.frames.clip import Times
 
-MIN_CROSSINGS = 4
+MIN_CROSSINGS = 7  # fewer cannot tell the sign, and come out no better but more sure of themselves
 REPEAT_SHARE = 0.6  # a repeat differs from its forerunner by less than this share of its neighbours' change
 MIN_REPEATS = 8
 MAX_REPEATS = 400
@@ -78,7 +78,7 @@ def _repeats(features: Features) -> NDArray[np.bool_]:
 
 
 def _beats(repeats_s: Doubles, times_s: Times, frame_s: float) -> tuple[Doubles, ...]:
-    """The frequency, phase, jump's width and log-likelihood of the beats whose jumps hold the repeats best."""
+    """The frequency, phase, jump's width and log-likelihood of the beats that hold the repeats best."""
     length_s = times_s[-1] - times_s[0]
     frequencies = np.arange(
         1 / (LONGEST_BEAT_STRETCHES * length_s), 1 / (SHORTEST_BEAT_FRAMES * frame_s), 1 / (12 * length_s)
