@@ -23,9 +23,26 @@ OUTLIER_SIGMAS = 3.0  # where a measurement has lost half of its weight
 PRIOR_CROSSINGS = 5  # the crossings' own sigmas count as much as the scatter of this many
 MIN_CROSSING_SCALE = 0.4
 ROUNDS = 3
+KINK_PLACES = np.array([0.03, 0.06, 0.12, 0.22, 0.35, 0.5, 0.65, 0.78, 0.88, 0.94, 0.97])  # along the stretch
+SUSPECT_KINK_SIGMAS = 2.5
+REAL_KINK_SIGMAS = 4.0
+MIN_KINK_DEG = 0.35
 
 # By the azimuth, not folded, at which each should be.
 Crossings = Mapping[float, Crossing]
+
+
+@dataclass(frozen=True)
+class Kink:
+    """The small change of speed that would best explain what the line leaves over."""
+
+    time_s: float
+    sigmas: float  # how sure that is
+    miss_deg: float  # how far off it would put the line, at its worse end
+
+    @property
+    def real(self) -> bool:
+        return self.sigmas > REAL_KINK_SIGMAS and self.miss_deg > MIN_KINK_DEG
 
 
 @dataclass(frozen=True)
@@ -33,11 +50,12 @@ class Rotation:
     line: Line
     covariance: Doubles  # of the line's azimuth and rate
     network_bias_deg: float
-    crossing_misfit: float  # their scatter over what they claim; near 1 when the speed is steady
+    kink: Kink
 
     def bound_deg(self, time_s: float) -> float:
         lever = np.array([1, time_s - self.line.time_s])
-        return SIGMAS_95 * hypot(sqrt(lever @ self.covariance @ lever), MIRROR_BIAS_DEG)
+        steady_deg = SIGMAS_95 * hypot(sqrt(lever @ self.covariance @ lever), MIRROR_BIAS_DEG)
+        return hypot(steady_deg, self.kink.miss_deg * (self.kink.sigmas > SUSPECT_KINK_SIGMAS))
 
     @property
     def rate_bound_deg_s(self) -> float:
@@ -68,6 +86,7 @@ def fit_rotation(
     mirrored = azimuths_deg - near.at(times_s)
     mirror_terms = np.column_stack([np.ones(len(rows)), times_s - centre_s, np.zeros(len(rows))])
 
+    prior = np.diag([0, 0, (SIGMAS_95 / info.calibration.bias_deg) ** 2])
     change = np.array([median(mirrored) if len(rows) > 2 else 0.0, 0, 0])
     change[2] = median(voted) - change[0]
     for _ in range(rounds):
@@ -76,16 +95,35 @@ def fit_rotation(
         vote_weights = share * _trust(vote_errors / vote_scale) / (vote_scale * sure.sigmas_deg) ** 2
 
         errors = (mirrored - mirror_terms @ change) / sigmas_deg
-        misfit = _misfit(errors)
-        scale = max(misfit, MIN_CROSSING_SCALE)
+        scale = max(_misfit(errors), MIN_CROSSING_SCALE)
         weights = _trust(errors / scale) / (scale * sigmas_deg) ** 2
 
         normal = (vote_terms.T * vote_weights) @ vote_terms + (mirror_terms.T * weights) @ mirror_terms
-        normal[2, 2] += (SIGMAS_95 / info.calibration.bias_deg) ** 2
-        covariance = np.linalg.inv(normal)
+        covariance = np.linalg.inv(normal + prior)
         change = covariance @ (vote_terms.T @ (vote_weights * voted) + mirror_terms.T @ (weights * mirrored))
     line = Line(centre_s, near.azimuth_deg + float(change[0]), near.rate_deg_s + float(change[1]))
-    return Rotation(line, covariance[:2, :2], float(change[2]), misfit)
+    terms = np.vstack([vote_terms, mirror_terms])
+    left_deg = np.concatenate([voted, mirrored]) - terms @ change
+    # A kink is itself what inflates the scales, so it is weighed without them.
+    plain = np.concatenate([vote_weights * vote_scale, weights * scale**2])
+    kink = _kink(terms, left_deg, plain, prior, centre_s)
+    return Rotation(line, covariance[:2, :2], float(change[2]), kink)
+
+
+def _kink(terms: Doubles, left_deg: Doubles, weights: Doubles, prior: Doubles, centre_s: float) -> Kink:
+    times_s = terms[:, 1]
+    ends = np.array([[1, times_s.min(), 0], [1, times_s.max(), 0]])
+    trials_s = ends[0, 1] + KINK_PLACES * np.ptp(times_s)
+    bends, at_ends = (np.maximum(times[:, None] - trials_s, 0) for times in (times_s, ends[:, 1]))
+    # Only the part of a bend that no straight line imitates is evidence.
+    weighted = terms.T * weights
+    imitation = np.linalg.solve(weighted @ terms + prior, weighted @ bends)
+    bends, at_ends = bends - terms @ imitation, at_ends - ends @ imitation
+    information = weights @ bends**2 + 1e-9
+    sizes = np.abs((weights * left_deg) @ bends) / information
+    best = int((sizes**2 * information).argmax())
+    sigmas, miss_deg = sizes[best] * sqrt(information[best]), sizes[best] * np.abs(at_ends[:, best]).max()
+    return Kink(centre_s + float(trials_s[best]), float(sigmas), float(miss_deg))
 
 
 def _trust(errors: Doubles) -> Doubles:

@@ -13,6 +13,7 @@ from rheedd.estimate.votes import Doubles, Votes
 from rheedd.frames.clip import Pictures
 from rheedd.frames.prepare import usable
 
+MEMORY_S = 120.0
 MIN_VOTE_GAP_S = 0.04  # a faster camera adds cost and no knowledge
 SAME_PIXELS = 0.95  # not all of them: a frozen screen may still show a running clock
 REPEAT_S = 0.13  # a grabber repeats a frame or two; longer is a stall
@@ -21,8 +22,8 @@ USUAL_LEVELS = 360
 
 
 class History:
-    def __init__(self, model: Model, memory_s: float) -> None:
-        self._model, self._memory_s = model, memory_s
+    def __init__(self, model: Model) -> None:
+        self._model = model
         self._clip: deque[Pictures] = deque(maxlen=(model.info.clip_frames - 1) * model.info.clip_stride + 1)
         self._textures: dict[float, Features] = {}  # of each vote, by its time
         self._levels: deque[float] = deque(maxlen=USUAL_LEVELS)
@@ -57,16 +58,13 @@ class History:
         probabilities = self._model.probabilities(np.stack(self._clip), np.array([len(self._clip) - 1]))
         vote = Votes.cast(np.array([time_s]), probabilities, self._model.info)
         self._textures[time_s] = features(picture)
-        kept = self.votes.between(time_s - self._memory_s)
+        kept = self.votes.between(time_s - MEMORY_S)
         for forgotten_s in self.votes.times_s[: len(self.votes) - len(kept)].tolist():
             del self._textures[forgotten_s]
         self.votes = kept + vote
         self.sure = self.votes.sure()
         return bool(len(vote.sure()))
 
-    def texture(self, start_s: float, end_s: float) -> tuple[Doubles, Features]:
-        times_s = self.votes.between(start_s, end_s).times_s
-        return times_s, self.texture_at(times_s)
-
-    def texture_at(self, times_s: Doubles) -> Features:
+    def texture(self, times_s: Doubles) -> Features:
+        """Of the votes with these times."""
         return np.array([self._textures[time_s] for time_s in times_s.tolist()], np.int8)

@@ -27,8 +27,7 @@ MIN_MIRRORED_SHARE = 0.3
 # A lossy codec carries faint detail over from earlier frames, so a dim or coarse video runs late.
 CODEC_LAG_FRAMES = 0.2
 MAX_CODEC_LAG_DEG = 0.3
-MAX_MISFIT = 2.0
-MIN_SPLIT_DEG = 180.0
+KINK_BLUR = 0.04  # of a stretch: how well the time of a small change of speed is known
 MAX_RAMP_MISS_DEG = 30.0
 
 
@@ -116,7 +115,7 @@ class _Judge:
         return sorted(segments, key=lambda segment: segment.time_s)
 
     def _turning(self, votes: Votes, line: Line) -> Iterator[_Turning]:
-        """One stretch, or its halves if the crossings show a change of speed too small for the network."""
+        """One stretch, or its parts if the fit shows a change of speed too small to have ended it."""
         start_s, end_s, sure = float(votes.times_s[0]), float(votes.times_s[-1]), votes.sure()
         shift_deg = axis_shift_deg(line, sure, self._period_deg)
         line = fit_rotation(line.shifted(shift_deg or 0), sure, {}, self._info).line
@@ -124,10 +123,12 @@ class _Judge:
         expected = mirror_azimuths(line, start_s + margin_s, end_s - margin_s, self._period_deg)
         crossings = self._crossings(line, expected, self._inside(start_s, end_s))
         rotation = fit_rotation(line, sure, crossings, self._info)
-        if rotation.crossing_misfit > MAX_MISFIT and abs(line.rate_deg_s) * votes.span_s > MIN_SPLIT_DEG:
-            for half in (votes[: len(votes) // 2], votes[len(votes) // 2 :]):
-                if own := steady_line(half, self._period_deg):
-                    yield from self._turning(half, own)
+        if rotation.kink.real:
+            kink_s, blur_s = rotation.kink.time_s, KINK_BLUR * votes.span_s
+            for part in (votes.between(start_s, kink_s - blur_s), votes.between(kink_s + blur_s)):
+                own = steady_line(part, self._period_deg)
+                if own and abs(own.rate_deg_s) * part.span_s >= verdict.MIN_TURNED_DEG:
+                    yield from self._turning(part, own)
             return
         unconfirmed = len(expected) > 1 and len(crossings) < MIN_MIRRORED_SHARE * len(expected)
         yield _Turning(

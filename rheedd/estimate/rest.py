@@ -9,17 +9,23 @@ from rheedd.angles import wrap
 from rheedd.estimate.fit import SIGMAS_95
 from rheedd.estimate.line import Line, jitter, median
 from rheedd.estimate.symmetry import Features
-from rheedd.estimate.symmetry.texture import averaging, bells, flat, lengths
+from rheedd.estimate.symmetry.texture import flat
 from rheedd.estimate.votes import Doubles, Votes
 
 MAX_CREEP_DEG = 0.3
 MAX_JITTER_DEG = 0.6
+MIN_CONFIDENCE = 0.85
 MATCH_REACH_DEG = 3.0
-MATCH_BLUR_DEG = 0.4
-MAX_MATCH_STEP_DEG = 1.2
-MIN_MATCH = 0.3
-MATCH_BOUND_DEG = 0.12
-MATCH_BOUND_STEPS = 0.4  # a picture's age is uncertain by a part of a frame
+MATCH_WIDTH_DEG = 0.7
+MATCH_WIDTH_STEPS = 0.8
+MAX_MATCH_STEP_DEG = 2.0
+MATCH_ROUNDS = 7
+MATCH_DAMPING = 0.6  # smoothing flattens the slope, so a full step overshoots
+MAX_SHIFT_BOUNDS = 2.0
+MIN_MATCH = 0.5
+MATCH_BOUND_DEG = 0.05
+MATCH_BOUND_SHARE = 0.16  # of the turn that would change the picture by as much as is left unexplained
+MATCH_BOUND_STEPS = 0.15  # a picture's age is uncertain by a part of a frame
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,9 @@ def resting_place(sure: Votes, near_deg: float, period_deg: float) -> Place | No
     third = len(residuals) // 3
     ends = (residuals[:third], residuals[-third:], residuals[-3:])
     creep_deg = float(np.ptp([centre_deg, *map(median, ends)]))
+    # An unsure network can give one answer for a few degrees of rotation.
+    if median(sure.confidence) < MIN_CONFIDENCE:
+        return None
     if jitter_deg > MAX_JITTER_DEG or creep_deg > MAX_CREEP_DEG + 1.5 * jitter_deg:
         return None
     return Place(branch.azimuth_deg + centre_deg, SIGMAS_95 * median(sure.sigmas_deg))
@@ -57,14 +66,28 @@ def matched(
     step_deg = float(np.diff(np.sort([-MATCH_REACH_DEG, *offsets_deg, MATCH_REACH_DEG])).max())
     if step_deg > MAX_MATCH_STEP_DEG:
         return place
-    moving = flat(passing)
-    fixed = moving.mean(axis=0)  # dust and the specular streak match at every azimuth
-    moving, still = moving - fixed, flat(resting).mean(axis=0) - fixed
-    likeness = moving @ still / (lengths(moving) * np.linalg.norm(still) + 1e-6)
-    grid_deg = np.linspace(-MATCH_REACH_DEG, MATCH_REACH_DEG, 301) / 2
-    curve = averaging(bells(grid_deg, offsets_deg, max(MATCH_BLUR_DEG, step_deg))) @ likeness
-    best = int(curve.argmax())
-    match_bound_deg = hypot(bound_deg, MATCH_BOUND_DEG, MATCH_BOUND_STEPS * step_deg)
-    if curve[best] < MIN_MATCH or best in (0, len(curve) - 1) or match_bound_deg > place.bound_deg:
-        return place
-    return Place(place.azimuth_deg + float(grid_deg[best]), match_bound_deg)
+    moving, still = flat(passing), flat(resting).mean(axis=0)
+    width_deg, shift_deg = max(MATCH_WIDTH_DEG, MATCH_WIDTH_STEPS * step_deg), 0.0
+    for _ in range(MATCH_ROUNDS):
+        # The picture at the present guess and its change for each degree, which the resting one is made of.
+        powers = np.vander(offsets_deg - shift_deg, 2, increasing=True)
+        weighted = powers.T * np.exp(-0.5 * (powers[:, 1] / width_deg) ** 2)
+        basis = np.linalg.solve(weighted @ powers, weighted).astype(np.float32) @ moving
+        gain, change = map(float, np.linalg.solve(basis @ basis.T + np.eye(2), basis @ still))
+        if gain < MIN_MATCH:
+            return place
+        shift_deg += MATCH_DAMPING * min(max(change / gain, -1.0), 1.0)
+        if abs(shift_deg) > min(MATCH_REACH_DEG / 2, MAX_SHIFT_BOUNDS * place.bound_deg):
+            return place
+    unexplained = np.linalg.norm(still - gain * basis[0] - change * basis[1])
+    unexplained_deg = float(unexplained / (gain * np.linalg.norm(basis[1]) + 1e-6))
+    match_bound_deg = hypot(
+        bound_deg,
+        MATCH_BOUND_DEG,
+        MATCH_BOUND_SHARE * unexplained_deg,
+        MATCH_BOUND_STEPS * step_deg,
+        change / gain,
+    )
+    return (
+        Place(place.azimuth_deg + shift_deg, match_bound_deg) if match_bound_deg < place.bound_deg else place
+    )

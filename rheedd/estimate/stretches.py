@@ -5,38 +5,38 @@ from collections.abc import Iterator
 import numpy as np
 
 from rheedd.estimate.line import MIN_VOTES, Line, jitter, median, steady_line
-from rheedd.estimate.votes import Votes
+from rheedd.estimate.votes import Doubles, Votes
 
 MIN_STRETCH_S = 1.0
-RAMP_S = 0.7  # a change of speed hides in the votes' scatter for about this long, so it is cut off each end
+RAMP_S = 0.5  # the tail of a change of speed hides in the votes' scatter, so this much more is cut off
 EDGE_VOTES = 3
-EDGE_DEG = 0.5
+EDGE_DEG = 0.3
 MAX_UNSEEN_S = 0.5
+MAX_BEND_SHARE = 0.15
+BACK_ON_LINE = 0.3
 
 
 def stretches(votes: Votes, period_deg: float) -> Iterator[tuple[Votes, Line]]:
     """In order. What lies between them is a ramp, or was not understood."""
     start = 0
     while start + MIN_VOTES <= len(votes):
-        found = _longest_from(votes[start:], period_deg)
-        if found is None:
+        count, line = _longest_from(votes[start:], period_deg)
+        if line is None:
             start += MIN_VOTES // 2
             continue
-        count, line = found
-        part = _trimmed(votes[start : start + count], line, period_deg)
-        if not len(part):
-            start += MIN_VOTES // 2
-            continue
-        first_s, last_s = part.times_s[[0, -1]]
-        start = int(np.searchsorted(votes.times_s, last_s, "right"))
-        part = part.between(
-            first_s + RAMP_S * (first_s > votes.times_s[0]), last_s - RAMP_S * (start < len(votes))
-        )
+        sure = votes[start : start + count].sure()
+        residuals = line.residuals(sure, period_deg)
+        slack_deg = EDGE_DEG + 2 * sure.sigmas_deg + jitter(residuals)
+        strays = (residuals - median(residuals)) / slack_deg
+        first_s = _edge_s(sure.times_s, strays, votes.times_s[0])
+        last_s = -_edge_s(-sure.times_s[::-1], strays[::-1], -votes.times_s[-1])
+        part = votes.between(first_s, last_s)
         if core := steady_line(part, period_deg):
             yield part, core
+        start = max(int(np.searchsorted(votes.times_s, last_s, "right")), start + max(count // 2, 1))
 
 
-def _longest_from(votes: Votes, period_deg: float) -> tuple[int, Line] | None:
+def _longest_from(votes: Votes, period_deg: float) -> tuple[int, Line | None]:
     """How many of the first votes follow one line."""
     shortest = max(int(np.searchsorted(votes.times_s, votes.times_s[0] + MIN_STRETCH_S)), MIN_VOTES)
     good, line, bad = 0, None, len(votes) + 1
@@ -48,26 +48,22 @@ def _longest_from(votes: Votes, period_deg: float) -> tuple[int, Line] | None:
         else:
             bad, misses = min(bad, count), misses + 1
         count = min(2 * count, len(votes))
-    while line and bad - good > 1 and good < len(votes):
+    while line and bad - good > 1:
         middle = (good + bad) // 2
         if trial := steady_line(votes[:middle], period_deg):
             good, line = middle, trial
         else:
             bad = middle
-    return (good, line) if line else None
+    return good, line
 
 
-def _trimmed(votes: Votes, line: Line, period_deg: float) -> Votes:
-    """Without the votes at either end that bend away from the line, or that go on for long without telling."""
-    sure = votes.sure()
-    if len(sure) < MIN_VOTES:
-        return votes
-    residuals = line.residuals(sure, period_deg)
-    slack_deg = EDGE_DEG + 2.5 * sure.sigmas_deg + 2 * jitter(residuals)
-    runs = np.lib.stride_tricks.sliding_window_view((residuals - median(residuals)) / slack_deg, EDGE_VOTES)
-    on_line = np.flatnonzero(np.abs(runs).max(axis=1) < 1)
-    if not len(on_line):
-        return votes[:0]
-    first_s = sure.times_s[on_line[0]] - MAX_UNSEEN_S * (on_line[0] == 0)
-    last_s = sure.times_s[on_line[-1] + EDGE_VOTES - 1] + MAX_UNSEEN_S * (on_line[-1] == len(runs) - 1)
-    return votes.between(first_s, last_s)
+def _edge_s(times_s: Doubles, strays: Doubles, video_start_s: float) -> float:
+    """Where a stretch really starts. `strays` are its votes' distances from the line; 1 is too far."""
+    runs = np.lib.stride_tricks.sliding_window_view(strays, EDGE_VOTES)
+    smooth = np.median(runs, axis=1)
+    if times_s[0] - video_start_s <= MAX_UNSEEN_S and median(np.abs(runs[0])) < 1:
+        return video_start_s
+    first = int((np.abs(runs).max(axis=1) < 1).argmax())
+    # Another speed bends the votes to one side of the line: cut until they are back on it.
+    same_side = np.cumprod(smooth[first:] * np.sign(smooth[first]) > BACK_ON_LINE)
+    return float(times_s[first + min(same_side.sum(), int(MAX_BEND_SHARE * len(same_side)))]) + RAMP_S

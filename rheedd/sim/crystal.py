@@ -38,7 +38,7 @@ class Crystal:
 
 ZINC_BLENDE_001 = Crystal(((1, 0), (0, 1)), sqrt(2), (0.5, 0.5))
 ZINC_BLENDE_110 = Crystal(((1, 0), (0, sqrt(0.5))), 2.0, (0.5, 0.5))
-ZINC_BLENDE_111 = Crystal(((sqrt(0.75), 0.5), (0, 1)), sqrt(1.125), (-1 / 3, 1 / 3))
+ZINC_BLENDE_111 = Crystal(((1, 0), (0.5, sqrt(0.75))), sqrt(1.125), (1 / 3, -1 / 3))
 WURTZITE_0001 = Crystal(((sqrt(0.75), 0.5), (0, 1)), 1.06, (0, 0))
 
 
