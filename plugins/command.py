@@ -44,7 +44,7 @@ class Command(Strict):
         if unknown := sorted(named - fields.keys()):
             raise ValueError(f"a {self.event} event has no field {unknown[0]!r}; it has {', '.join(fields)}")
         for name, value in self.when.items():
-            TypeAdapter(fields[name].annotation).validate_python(value)
+            TypeAdapter(fields[name].annotation or Any).validate_python(value)
         if self.event == "stop" and "state" not in self.when:
             raise ValueError("say for which state, as in `when: {state: now}`")
         if PLACEHOLDER.search(program := str(self.run[0])) or not shutil.which(program):

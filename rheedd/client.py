@@ -25,6 +25,7 @@ CLOCK_PROBES = 5
 CLOCK_DRIFT = 1e-4  # seconds a second, between two quartz clocks
 CLOCK_JUMP_S = 0.1
 HEARTBEAT_MS = 2000
+RETRY_S = 0.25
 CONFIRM_S = 60.0  # after the time-out, for braking and measuring
 
 Json = Dict[str, Any]
@@ -267,16 +268,26 @@ class Client:
         self.clock()
         with self._subscribed("stop") as socket:
             boot_id = self._receive(socket)[1]["boot_id"]
-            fields = {"request_id": uuid.uuid4().hex, **options}
-            stop_id = self.request("stop_at", azimuth_deg=azimuth, mode=mode, timeout_s=timeout_s, **fields)[
-                "id"
-            ]
+            fields = {"request_id": uuid.uuid4().hex, "azimuth_deg": azimuth, "mode": mode, **options}
+            stop_id = self._arm({"timeout_s": timeout_s, **fields})["id"]
             try:
                 yield self._states(socket, boot_id, stop_id, time.perf_counter() + timeout_s)
             except BaseException:
                 with suppress(ClientError):
                     self.request("cancel", id=stop_id)
                 raise
+
+    def _arm(self, fields: Json) -> Json:
+        """A stop whose signal has left ends within seconds, so it is waited for."""
+        deadline = time.perf_counter() + CONFIRM_S
+        while True:
+            ending = (self.status().get("stop") or {}).get("state") == "now"
+            try:
+                return self.request("stop_at", **fields)
+            except Refused:
+                if not ending or time.perf_counter() > deadline:
+                    raise
+            time.sleep(RETRY_S)
 
     def _states(
         self, socket: zmq.Socket[bytes], boot_id: str, stop_id: str, deadline: float

@@ -110,20 +110,21 @@ class PositionStop(Arming):
         assert self.message.stage_deg is not None
         arrived = None if self._move_pending else self.acknowledged_time
         overdue = now >= (self.deadline if arrived is None else arrived + MEASURE_WITHIN_S)
-        if resting := self._live.at_rest(now):
+        resting = self._live.at_rest(now)
+        if resting and (resting[1] > self._planned_time or arrived is not None):
             rest, since = resting
             moved, error_deg = since > self._planned_time, self.aim.error_deg(rest.angle)
             # After a small move, the picture may at first still be taken for the rest before it.
             held_s = rest.time - (since if moved or arrived is None else arrived)
             hold_s = REST_HOLD_S if abs(error_deg) <= NEAR_DEG else ELSEWHERE_HOLD_S
-            if overdue or ((moved or arrived is not None) and held_s >= hold_s):
+            if overdue or held_s >= hold_s:
                 if arrived is not None and self._missed(rest.angle, error_deg):
                     self._offsets.refute(
                         max(since, self._planned_time), f"a stop by it missed by {error_deg:+.2f}°"
                     )
                 self._finish_at(rest.angle, error_deg)
         elif overdue:
-            self._move("done", reason="no picture showed the wafer at rest")
+            self._move("done", reason="no picture showed the wafer come to rest")
         elif self._live.silent(now) and (
             self.acknowledged_time is not None
             or self._offsets.log.rests_at(

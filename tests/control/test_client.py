@@ -69,7 +69,7 @@ class Scripted:
                 self.drop.remove(cmd)
                 continue
             ok = cmd not in self.refuse
-            reply = {"ok": ok, "time": self.now(), "id": "s1", "error": "not so"}
+            reply = {"ok": ok, "time": self.now(), "id": "s1", "error": "not so", "stop": self.latest}
             self.router.send_multipart([*route, json.dumps(reply).encode()])
             if cmd == "stopped" or (cmd == "stop_at" and ok):
                 (self.on_arm if cmd == "stop_at" else self.on_stopped)()
@@ -175,6 +175,13 @@ def test_a_refusal_raises_and_the_client_can_be_used_again(daemon, rheed):
         rheed.stop_at(0, stop=Calls())
     daemon.refuse = []
     assert rheed.stop_at(0, stop=Calls())["state"] == "done"
+
+
+def test_an_earlier_stop_that_is_about_to_end_is_waited_for(daemon, rheed):
+    daemon.stop("now", id="earlier", lost=True)
+    daemon.refuse = ["stop_at"]
+    threading.Timer(0.5, daemon.refuse.clear).start()
+    assert rheed.stop_at(0, stop=Calls())["id"] == "s1"
 
 
 def test_a_motor_that_raises_is_not_acknowledged(daemon, rheed):

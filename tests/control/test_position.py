@@ -307,3 +307,19 @@ def test_whatever_the_stage_did_an_unknown_clock_gives_the_right_position_or_non
         results.append(rig.position(dice.uniform(0, 180)))
     errors = [abs(result) for result in results if not isinstance(result, str)]
     assert len(errors) > 200 and max(errors) < 0.5
+
+
+def test_a_position_that_was_handed_on_waits_to_be_measured_but_holds_up_no_other_stop():
+    rig = Rig(stage={"sign": 1}, rate=0)
+    rig.stage_skew_s = 0.0
+    rig.run(5)
+    rig.ask(Stopped(id=rig.arm(mode="position", timeout_s=15), moving=True))
+    rig.run(20)
+    assert (rig.stop.state, rig.stop.error_deg) == ("done", None)
+    rig.ask(Stopped(id=rig.arm(mode="position"), moving=True))
+    rig.ask(Stopped(id=rig.arm(90, mode="position"), moving=True))
+    rig.run(20)
+    rig.motor.go_to(rig.now, rig.stop.stage_deg)
+    rig.run(20)
+    assert (rig.stop.state, rig.stop.target_deg) == ("done", 90)
+    assert abs(rig.stop.error_deg) < 0.1
