@@ -1,0 +1,227 @@
+"""`rheedd evaluate`: a model on wafers that it never saw, or a recipe under the paper's protocol."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rheedd.cli import learning
+from rheedd.cli.learning import RecipeName, degrees, note
+from rheedd.cli.options import AsJson, ConfigFile, ModelFile, progress_bar
+from rheedd.errors import InputError
+
+if TYPE_CHECKING:
+    from rheedd.config import Config
+    from rheedd.estimate.model import Model
+    from rheedd.learn.labels import Label
+    from rheedd.learn.protocol import Fold, Interval, Run, SplitResult
+    from rheedd.learn.scoring import Score
+
+MODEL_ONLY = ("model_file", "plot")
+STUDY_ONLY = (
+    *("splits", "repeats", "study", "jobs", "dask", "seed", "epochs", "steps"),
+    *("batch_size", "sizes", "weights", "clip_frames", "clip_stride"),
+)
+
+
+def evaluate(
+    context: typer.Context,
+    label_file: learning.LabelFile,
+    model_file: ModelFile = None,
+    config_file: ConfigFile = None,
+    as_json: AsJson = False,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the model's errors here.")] = None,
+    period: learning.Period = None,
+    trust_labels: learning.Trust = False,
+    recipe: Annotated[RecipeName | None, typer.Option(help="Run a study of this recipe instead.")] = None,
+    splits: Annotated[str | None, typer.Option(help="Wafers to train on, as in 7,15 [the paper's].")] = None,
+    repeats: Annotated[int, typer.Option(min=1, max=1000, help="Random splits of each size.")] = 10,
+    study: Annotated[Path, typer.Option(metavar="FOLDER", help="For its results and plots.")] = Path("study"),
+    jobs: Annotated[int, typer.Option(min=1, max=256, help="Folds at once on this machine.")] = 1,
+    dask: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run folds on this cluster.")] = None,
+    seed: learning.Seed = 0,
+    epochs: learning.Epochs = None,
+    steps: learning.Steps = None,
+    batch_size: learning.BatchSize = 64,
+    sizes: Annotated[
+        list[str] | None,
+        typer.Option("--size", metavar="WxH", help=f"{learning.SIZE_HELP} Repeat to compare."),
+    ] = None,
+    weights: learning.Weights = None,
+    clip_frames: learning.ClipFrames = None,
+    clip_stride: learning.ClipStride = None,
+) -> None:
+    """Measure a model on labelled wafers that it never saw.
+
+    With --recipe, train and measure a model for each of many random splits of the wafers, as the paper does.
+    The same command resumes a study that was interrupted.
+    """
+    from rheedd.config import load_config
+
+    _refuse_options(
+        context, MODEL_ONLY if recipe else STUDY_ONLY, "drop --recipe" if recipe else "add --recipe"
+    )
+    config = load_config(config_file)
+    if recipe is None:
+        _evaluate_model(label_file, period, trust_labels, model_file or config.model, config, plot, as_json)
+        return
+    learning.require("dask" if dask else "train")
+    from rheedd.learn.protocol import default_splits, folds, wafers_of
+
+    options = {"seed": seed, "epochs": epochs, "steps": steps, "batch_size": batch_size, "weights": weights}
+    options |= {"clip_frames": clip_frames, "clip_stride": clip_stride}
+    recipes = [learning.make_recipe(recipe, config, size, **options) for size in dict.fromkeys(sizes or [""])]
+    labels = learning.labels_of(label_file, period)
+    if not trust_labels:
+        labels = learning.checked(label_file, labels, recipes[0].preparation, config.fps)
+    wafers = len(wafers_of(labels))
+    counts = _parse_splits(splits, wafers) if splits else default_splits(recipes[0].name, wafers)
+    all_folds = [fold for settings in recipes for fold in folds(labels, settings, counts, repeats)]
+    _report_study(_run(all_folds, study, jobs, dask), study, as_json)
+
+
+def _refuse_options(context: typer.Context, names: Sequence[str], remedy: str) -> None:
+    for parameter in context.command.params:
+        source = context.get_parameter_source(parameter.name or "")
+        if parameter.name in names and source and source.name == "COMMANDLINE":
+            raise typer.BadParameter(f"has no effect here; {remedy}", param_hint=parameter.opts[0])
+
+
+def _evaluate_model(
+    label_file: Path,
+    period: int | None,
+    trust_labels: bool,
+    model_file: Path | None,
+    config: "Config",
+    plot: Path | None,
+    as_json: bool,
+) -> None:
+    from rheedd.estimate.model import Model
+    from rheedd.learn.scoring import PER_FRAME, score_video, summarise
+
+    if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise typer.BadParameter("must end in .png, .pdf or .svg", param_hint="--plot")
+    model = Model(model_file)
+    preparation = model.preparation(config.crop, config.orientation)
+    labels, seen = _unseen(label_file, learning.labels_of(label_file, period), model)
+    if not trust_labels:
+        labels = learning.checked(label_file, labels, preparation, config.fps)
+    scores = []
+    with progress_bar("Evaluating") as progress:
+        for label in labels:
+            scores.append(score_video(model, label, preparation, config.fps))
+            progress(len(scores) / len(labels))
+    if as_json:
+        summary = {"model": str(model.path), **summarise(scores).model_dump(), "wafers_left_out": seen}
+        print(json.dumps(summary | {"scores": [row.model_dump(exclude=PER_FRAME) for row in scores]}))
+    else:
+        _print_evaluation(scores)
+    if plot:
+        from rheedd.learn.plots import plot_evaluation
+
+        plot.parent.mkdir(parents=True, exist_ok=True)
+        plot_evaluation(scores, plot)
+
+
+def _unseen(label_file: Path, labels: Sequence["Label"], model: "Model") -> tuple[list["Label"], list[str]]:
+    """The labels of wafers that are new to the model, and the names of the others."""
+    from rheedd.learn.provenance import wafers_seen
+
+    seen = sorted(wafers_seen(model.info, labels))
+    unseen = [label for label in labels if label.wafer not in seen]
+    if not unseen:
+        raise InputError(
+            f"{label_file}: the model was trained on every one of these wafers. Label others, or use "
+            "`--recipe fast` to train and measure on splits of these"
+        )
+    if seen:
+        note(f"left out, because the model was trained on them: {', '.join(seen)}")
+    return unseen, seen
+
+
+def _print_evaluation(scores: Sequence["Score"]) -> None:
+    from rheedd.learn.scoring import TARGET_DEG, TOLERANCE_DEG, summarise
+
+    learning.print_scores(scores)
+    total = summarise(scores)
+    print(
+        f"\n{total.locked:.0%} of {total.videos} videos locked; {total.within_target:.0%} are within "
+        f"{TARGET_DEG:g}° of their label, and {total.within_tolerance:.0%} within {TOLERANCE_DEG:g}°."
+    )
+    if total.within_bound is not None:
+        print(
+            f"Locks: mean error {degrees(total.error_deg)}, worst {degrees(total.worst_error_deg)}; "
+            f"{total.within_bound:.0%} inside their bound."
+        )
+    print(f"Bare MAE {degrees(total.bare_mae_deg)}; paper's intercept {degrees(total.intercept_error_deg)}.")
+    if total.locked and not total.within_tolerance:
+        print("Every lock misses its label: do the labels and the model take the same axis as zero?")
+    for row in scores:
+        if row.reason:
+            note(f"{row.video}: {row.reason}")
+
+
+def _parse_splits(text: str, wafers: int) -> list[int]:
+    counts = set()
+    for part in text.split(","):
+        match = re.fullmatch(r"([0-9]{1,6})(?:/([0-9]{1,6}))?", part.strip())
+        if not match or (match[2] and int(match[1]) + int(match[2]) != wafers):
+            problem = (
+                f"{part!r} is neither a number of wafers nor a split of all {wafers}, such as {wafers - 1}/1"
+            )
+            raise typer.BadParameter(problem, param_hint="--splits")
+        counts.add(int(match[1]))
+    return sorted(counts)
+
+
+def _run(folds: Sequence["Fold"], folder: Path, jobs: int, dask: str | None) -> list["Run"]:
+    from itertools import count
+
+    from rheedd.learn.scoring import summarise
+    from rheedd.learn.study import dask_executor, local_executor, run_study
+
+    numbers = count(1)
+
+    def finished(run: "Run") -> None:
+        bare = degrees(summarise(run.scores).bare_mae_deg)
+        note(f"fold {next(numbers)} of {len(folds)}: {run.recipe.title}, {run.split}, bare MAE {bare}")
+
+    note(f"{len(folds)} folds; results are kept in {folder}")
+    with dask_executor(dask) if dask else local_executor(jobs) as executor:
+        return run_study(folds, folder, executor, finished)
+
+
+def _report_study(runs: Sequence["Run"], folder: Path, as_json: bool) -> None:
+    from rheedd.learn.plots import plot_study
+    from rheedd.learn.protocol import by_split, combine
+
+    results = [combine(group) for group in by_split(runs)]
+    if as_json:
+        print("\n".join(result.model_dump_json() for result in results))
+    else:
+        header = ("recipe", "split", "runs", "estimate", "mean error", "95% interval", "≤ 0.5°", "≤ 1°")
+        learning.print_table(header, [row for result in results for row in _study_rows(result)])
+    note(f"plots: {', '.join(map(str, plot_study(runs, folder)))}")
+
+
+def _study_rows(result: "SplitResult") -> list[tuple[str, ...]]:
+    def row(name: str, mean: float | None, ends: "Interval | None", *shares: float) -> tuple[str, ...]:
+        interval = " to ".join(map(degrees, ends)) if ends else "-"
+        start = (result.recipe, result.split, str(result.runs), name, degrees(mean), interval)
+        return (*start, *(f"{share:.0%}" for share in shares))
+
+    r = result
+    return [
+        row("bare", r.bare_mae_deg, r.bare_mae_interval_deg, r.bare_within_target, r.bare_within_tolerance),
+        row(
+            "postprocessed",
+            r.intercept_error_deg,
+            r.intercept_error_interval_deg,
+            r.intercept_within_target,
+            r.intercept_within_tolerance,
+        ),
+        row("rheedd", r.error_deg, r.error_interval_deg, r.within_target, r.within_tolerance),
+    ]

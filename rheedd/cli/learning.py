@@ -1,0 +1,139 @@
+"""What `train` and `evaluate` share: a recipe's options, the checked labels, and a table of scores."""
+
+import re
+import sys
+from collections.abc import Sequence
+from enum import StrEnum
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rheedd.cli.options import progress_bar
+from rheedd.errors import InputError, RheeddError
+
+if TYPE_CHECKING:
+    from rheedd.config import Config
+    from rheedd.learn.labels import Label
+    from rheedd.learn.recipe import Recipe
+    from rheedd.learn.scoring import Score
+    from rheedd.view import Preparation
+
+EXTRAS = {"train": ("torch", "onnx", "safetensors", "huggingface_hub"), "dask": ("distributed",)}
+
+
+class RecipeName(StrEnum):
+    fast = "fast"
+    paper_2d = "paper-2d"
+    paper_3d = "paper-3d"
+
+
+LabelFile = Annotated[Path, typer.Argument(metavar="LABELS", help="From `rheedd label`, or a spreadsheet.")]
+Period = Annotated[int | None, typer.Option(metavar="DEG", help="60, 90, 120 or 180 [as in the labels].")]
+Trust = Annotated[bool, typer.Option("--trust-labels", help="Do not check the labels against symmetry.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Of the splits and of training.")]
+Epochs = Annotated[int | None, typer.Option(min=1, help="Passes over the frames [150 for the paper's].")]
+Steps = Annotated[int | None, typer.Option(min=2, help="Batches in all, instead of --epochs.")]
+BatchSize = Annotated[int, typer.Option(min=8, max=4096, help="Frames or clips in a batch.")]
+Weights = Annotated[
+    str | None,
+    typer.Option(
+        help="Where to start, or `none`. fast: an .onnx model [the bundled one]. "
+        "paper-2d: a .safetensors file or a Hugging Face name [timm/resnet50.tv2_in1k]."
+    ),
+]
+ClipFrames = Annotated[int | None, typer.Option(min=2, max=32, help="paper-3d: frames in a clip [4].")]
+ClipStride = Annotated[int | None, typer.Option(min=1, max=32, help="paper-3d: from frame to frame [1].")]
+SIZE_HELP = "Of the network's input [128x72; 96x56 for the paper's]."
+
+
+def require(extra: str) -> None:
+    if missing := [name for name in EXTRAS[extra] if find_spec(name) is None]:
+        raise RheeddError(
+            f"this needs the `{extra}` extra ({', '.join(missing)} not found). "
+            f"In rheedd's source folder, run: {sys.executable} -m pip install -c constraints.txt '.[{extra}]'"
+        )
+
+
+def make_recipe(name: RecipeName, config: "Config", size: str | None, **options: object) -> "Recipe":
+    """`options` are fields of Recipe; None leaves the default."""
+    from rheedd.learn.recipe import FROM_SCRATCH, Recipe
+
+    options |= {"name": name.value, "crop": config.crop, "orientation": config.orientation, "fps": config.fps}
+    given = {key: value for key, value in options.items() if value is not None}
+    if name is not RecipeName.paper_3d and given.keys() & {"clip_frames", "clip_stride"}:
+        raise typer.BadParameter("only paper-3d has clips", param_hint="--clip-frames, --clip-stride")
+    if name is RecipeName.paper_3d and given.get("weights", FROM_SCRATCH) != FROM_SCRATCH:
+        raise typer.BadParameter("paper-3d always starts from scratch", param_hint="--weights")
+    if given.keys() >= {"epochs", "steps"}:
+        raise typer.BadParameter("give one of them", param_hint="--epochs, --steps")
+    if size:
+        sides = [int(side) for side in re.findall(r"[0-9]{1,4}", size)]
+        if not re.fullmatch(r"[0-9]{2,3}[x×][0-9]{2,3}", size) or min(sides) < 32 or max(sides) > 512:
+            raise typer.BadParameter("should look like 112x64, with sides of 32 to 512", param_hint="--size")
+        given["size"] = sides
+    return Recipe.model_validate(given)
+
+
+def labels_of(path: Path, period_deg: int | None) -> list["Label"]:
+    from dataclasses import replace
+
+    from rheedd.learn.labels import PERIODS_DEG, read_labels
+
+    if period_deg not in (None, *PERIODS_DEG):
+        raise typer.BadParameter(f"must be one of {PERIODS_DEG}", param_hint="--period")
+    if not (labels := read_labels(path)):
+        raise InputError(f"{path}: no row has a label; `rheedd label` says why it left each one empty")
+    return [replace(label, period_deg=float(period_deg or label.period_deg)) for label in labels]
+
+
+def checked(path: Path, labels: Sequence["Label"], view: "Preparation", fps: float) -> list["Label"]:
+    """Rows that agree with symmetry stay as they are. The others are reported, and corrected or left out."""
+    from rheedd.learn.audit import audit
+    from rheedd.view import Preparation
+
+    with progress_bar("Checking the labels") as progress:
+        verdicts = audit(labels, Preparation(crop=view.crop, orientation=view.orientation), fps, progress)
+    kept = []
+    for verdict in verdicts:
+        label = verdict.corrected if verdict.problem else verdict.label
+        if verdict.problem:
+            action = "left out" if not label else "used as it is" if label == verdict.label else "corrected"
+            note(f"{path}, line {verdict.label.line} ({verdict.label.video}): {verdict.problem}; {action}")
+        kept += [label] if label else []
+    if not kept:
+        raise InputError(f"{path}: no row agrees with its video; make labels with `rheedd label`")
+    return kept
+
+
+def note(text: str) -> None:
+    from rheedd.text import printable
+
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def degrees(value: float | None, sign: str = "") -> str:
+    return "-" if value is None else f"{value:{sign}.2f}°"
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    from rheedd.text import printable
+
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def print_scores(scores: Sequence["Score"]) -> None:
+    header = ("wafer", "video", "status", "error", "bound", "bare MAE", "paper's intercept")
+    rows = [
+        (
+            *(row.wafer, Path(row.video).name, row.status),
+            *(degrees(row.error_deg, "+"), degrees(row.uncertainty_deg)),
+            *(degrees(row.bare_mae_deg), degrees(row.intercept_error_deg, "+")),
+        )
+        for row in scores
+    ]
+    print_table(header, rows)

@@ -1,0 +1,120 @@
+"""`rheedd train`: a lab's own model."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rheedd.cli import learning
+from rheedd.cli.learning import RecipeName
+from rheedd.cli.options import AsJson, ConfigFile, progress_bar
+from rheedd.errors import InputError
+
+if TYPE_CHECKING:
+    from rheedd.learn.training import Trained
+
+
+def train(
+    label_file: learning.LabelFile,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE")] = Path("model.onnx"),
+    recipe: Annotated[RecipeName, typer.Option(help="`fast` takes minutes on a CPU.")] = RecipeName.fast,
+    config_file: ConfigFile = None,
+    period: learning.Period = None,
+    trust_labels: learning.Trust = False,
+    seed: learning.Seed = 0,
+    epochs: learning.Epochs = None,
+    steps: learning.Steps = None,
+    batch_size: learning.BatchSize = 64,
+    size: Annotated[str | None, typer.Option(metavar="WxH", help=learning.SIZE_HELP)] = None,
+    weights: learning.Weights = None,
+    clip_frames: learning.ClipFrames = None,
+    clip_stride: learning.ClipStride = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train a model on labelled videos. The configuration's crop and orientation go into it."""
+    learning.require("train")
+    from rheedd.config import load_config
+
+    settings = learning.make_recipe(
+        recipe,
+        load_config(config_file),
+        size,
+        seed=seed,
+        epochs=epochs,
+        steps=steps,
+        batch_size=batch_size,
+        weights=weights,
+        clip_frames=clip_frames,
+        clip_stride=clip_stride,
+    )
+    labels = learning.labels_of(label_file, period)
+    _check_writable(output)
+    if not trust_labels:
+        labels = learning.checked(label_file, labels, settings.preparation, settings.fps)
+
+    from rheedd.learn.training import train_model
+
+    with progress_bar(f"Training {settings.name}") as progress:
+        trained = train_model(labels, settings, output, progress=progress)
+    (_print_json if as_json else _print_text)(trained, output)
+
+
+def _check_writable(output: Path) -> None:
+    """Now, and not after hours of training."""
+    if output.suffix.lower() != ".onnx" or output.is_dir():
+        raise typer.BadParameter("must name a file that ends in .onnx", param_hint="--output")
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=output.parent).close()
+    except OSError as error:
+        raise InputError(f"{output}: cannot be written: {error.strerror}") from error
+
+
+def _warnings(trained: "Trained") -> list[str]:
+    period_deg = trained.info.period_deg / trained.alike_axes
+    missed = [row for row in trained.validation if row.status == "no_lock"]
+    warnings = [f"no lock on the held-out {row.video}: {row.reason}" for row in missed]
+    if not trained.validation:
+        warnings.append(
+            "not validated: with a single wafer, neither the accuracy on another wafer nor the choice of axis "
+            "could be tested, and the bound is a cautious default. Add a second wafer when you have one"
+        )
+    if trained.alike_axes > 1:
+        warnings.append(
+            f"axes {period_deg:g}° apart could not be told from each other, so this model answers `ambiguous`. "
+            f"If they are equivalent, use --period {period_deg:g}; if not, add wafers"
+        )
+    elif any(row.status == "ambiguous" for row in trained.validation):
+        warnings.append("a held-out wafer was `ambiguous`; check on the contact sheet that its axes differ")
+    return warnings
+
+
+def _print_json(trained: "Trained", output: Path) -> None:
+    from rheedd.learn.scoring import PER_FRAME
+
+    result = {
+        "model": str(output),
+        "seconds": round(trained.seconds, 1),
+        "device": trained.device,
+        "period_deg": trained.info.period_deg,
+        "calibration": trained.info.calibration.model_dump(),
+        "validation": [row.model_dump(exclude=PER_FRAME) for row in trained.validation],
+        "warnings": _warnings(trained),
+    }
+    print(json.dumps(result))
+
+
+def _print_text(trained: "Trained", output: Path) -> None:
+    from rheedd.text import printable
+
+    if trained.validation:
+        print("Validation, on wafers that the network had not been trained on:")
+        learning.print_scores(trained.validation)
+    for warning in _warnings(trained):
+        print(printable(f"Warning: {warning}."))
+    print(printable(f"Wrote {output} in {trained.seconds:.0f} s on {trained.device}."))
+    print(
+        printable(f"To use it, put `model: {output.absolute()}` in the configuration and reload the daemon.")
+    )

@@ -1,0 +1,69 @@
+"""Simulated pictures that a lab's own videos lack, with the answers that its model should give to them.
+
+Where the bundled model knows the lab's surface they keep its targets, so that a wafer without half-order
+streaks stays `ambiguous`. Elsewhere, foreign surfaces get "I don't know", and surfaces of the lab's own kind get
+their azimuth. Without the latter, the network would learn to refuse all but the few wafers that it was shown.
+"""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rheedd.estimate.model import BINS, ModelInfo
+from rheedd.learn.loop import best_device
+from rheedd.learn.small import soft_targets, surface_targets
+from rheedd.learn.synthetic import make_chunk
+
+SHARES = {
+    **{"2x1": 0.3, "1x1": 0.15, "c2x2": 0.15},
+    **{"110": 0.04, "111": 0.06, "hexagonal": 0.12, "hexagonal-2x2": 0.04},
+    **{"upside down": 0.04, "no crystal": 0.1},
+}
+# By period: the surfaces that a lab may mean by it.
+KIN: dict[float, tuple[str, ...]] = {
+    60: ("hexagonal", "hexagonal-2x2", "111"),
+    90: ("1x1", "c2x2", "2x1"),
+    120: ("111",),
+    180: ("2x1", "110"),
+}
+MIRROR_PLANE_DEG = {120: 30.0}  # in the simulator's azimuth; a lab's zero is always on such a plane
+
+
+class Others:
+    def __init__(self, count: int, info: ModelInfo, bundled_zero_bin: int | None, seed: int) -> None:
+        """`bundled_zero_bin` is where the bundled model has the lab's zero, if it knows the surface."""
+        self._either_zero = bundled_zero_bin is None
+        if bundled_zero_bin is None:
+            kin = KIN[info.period_deg]
+            foreign, _, _ = _render(seed, count // 2, {k: SHARES[k] for k in SHARES if k not in kin})
+            related, azimuths_deg, _ = _render(seed + 1, count // 2, {k: SHARES[k] for k in kin})
+            azimuths_deg -= MIRROR_PLANE_DEG.get(round(info.period_deg), 0.0)
+            pictures = torch.cat([foreign, related])
+            unknown = torch.full((len(foreign), BINS), 1 / BINS)
+            targets = torch.cat([unknown, soft_targets(azimuths_deg, info.period_deg)])
+        else:
+            pictures, azimuths_deg, periods_deg = _render(seed, count, SHARES)
+            targets = surface_targets(azimuths_deg, periods_deg).roll(-bundled_zero_bin, dims=1)
+        size = (info.preparation.height, info.preparation.width)
+        resized = functional.interpolate(pictures[:, None] / 255, size, mode="bilinear", antialias=True)
+        self._pictures, self._targets = resized.half().to(best_device()), targets.to(best_device())
+
+    def draw(self, count: int) -> tuple[Tensor, Tensor]:
+        chosen = torch.randint(len(self._pictures), (count,), device=self._pictures.device)
+        return self._pictures[chosen].float(), self._targets[chosen]
+
+    def agreeing(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """The lab's zero may be either mirror plane. Its own videos decide, so these follow the network."""
+        if not self._either_zero:
+            return targets
+        turned = targets.roll(BINS // 2, dims=1)
+        return torch.where(
+            ((turned - targets) * logits.detach()).sum(dim=1, keepdim=True) > 0, turned, targets
+        )
+
+
+def _render(seed: int, count: int, weights: Mapping[str, float]) -> tuple[Tensor, ...]:
+    shares = {kind: weight / sum(weights.values()) for kind, weight in weights.items()}
+    return tuple(map(torch.from_numpy, make_chunk(seed, count, shares)))

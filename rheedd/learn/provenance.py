@@ -1,0 +1,48 @@
+"""What a model was trained on, in a form that survives moving and renaming the videos."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from rheedd.estimate.model import ModelInfo
+from rheedd.frames.stills import list_stills
+from rheedd.learn.labels import Label
+from rheedd.learn.recipe import Recipe
+
+FINGERPRINT_BYTES = 1 << 20
+
+
+def fingerprint(video: Path) -> str:
+    """From the start of the file, or of a folder's first still."""
+    with (list_stills(video)[0] if video.is_dir() else video).open("rb") as file:
+        return _short_hash(file.read(FINGERPRINT_BYTES))
+
+
+def digest(recipe: Recipe, labels: Sequence[Label]) -> str:
+    """Changes with any setting, video or label."""
+    rows = [
+        f"{fingerprint(row.video)} {row.wafer} {row.zero_frame:.3f} {row.rpm:.7f} {row.period_deg:g}"
+        for row in labels
+    ]
+    return _short_hash(f"{recipe.model_dump_json()}{rows}".encode())
+
+
+def record(labels: Sequence[Label]) -> dict[str, JsonValue]:
+    return {
+        "wafers": [*sorted({label.wafer for label in labels})],
+        "videos": [fingerprint(label.video) for label in labels],
+    }
+
+
+def wafers_seen(info: ModelInfo, labels: Sequence[Label]) -> set[str]:
+    """Those wafers of `labels` that the model met in training or validation, by name or by a video."""
+    wafers, videos = (info.provenance.get(key) for key in ("wafers", "videos"))
+    if not isinstance(wafers, list) or not isinstance(videos, list):
+        return set()
+    return {label.wafer for label in labels if label.wafer in wafers or fingerprint(label.video) in videos}
+
+
+def _short_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
