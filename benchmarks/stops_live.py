@@ -5,13 +5,11 @@ First the real daemon and the real client stop a simulated wafer a few times. Th
 another. Lateness is counted up to the moment when a subscriber in another process has the message.
 """
 
-import argparse
 import os
-import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,6 +17,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks import stops_rig as rig
+from benchmarks.common import Goal, arguments, finish
 from rheedd.angles import DEG_S_PER_RPM
 from rheedd.client import Client
 from rheedd.service.launch import DaemonProcess
@@ -80,13 +79,21 @@ def analysing(daemon: DaemonProcess, video: Path) -> Iterator[None]:
         print(f"({len(analysed)} recordings, {sum(analysed)} frames of 1022×964, were analysed meanwhile)")
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def punctuality(name: str, late_s: np.ndarray) -> Iterator[Goal]:
+    for column, moment in zip(late_s.T, ("sent", "received"), strict=True):
+        median_ms, worst_ms = np.median(column) * 1000, column.max() * 1000
+        share = np.mean(column <= GOAL_LATE_S)
+        measured = f"{share:.1%} of {len(column)} in 5 ms; median {median_ms:.2f}, worst {worst_ms:.2f} ms"
+        goal = (f"{GOAL_SHARE:.0%}", share >= GOAL_SHARE) if moment == "sent" else ()
+        yield Goal(f"`now` {moment}, {name}", measured, *goal)
+
+
+def main() -> None:
+    parser = arguments(__doc__)
     parser.add_argument("--stops", type=int, default=6)
     parser.add_argument("--signals", type=int, default=100, help="while analysing; a third as many when idle")
     options = parser.parse_args()
-    chamber, missed = rig.chamber(0, 0, 0), False
-    chamber.motor.stop(0)
+    chamber, goals = rig.chamber(0, 0, 0), []
     with TemporaryDirectory() as folder:
         video = Path(folder) / "long.mp4"
         simulate_video(video, chamber.scene, lambda s: 6 * s, 60, width=1022, height=964)
@@ -98,26 +105,17 @@ def main() -> int:
             for number in range(options.stops):
                 rpm = (2, -1)[number % 2]
                 error_deg, measured_deg = stop_once(chamber, client, rpm, 90 * (number // 2 % 2))
-                measured = "nothing" if measured_deg is None else f"{measured_deg:+.2f}°"
-                print(
-                    f"{rpm:+} rpm: true error {error_deg:+.2f}°, and the daemon measured {measured}",
-                    flush=True,
+                seen = "nothing" if measured_deg is None else f"{measured_deg:+.2f}°"
+                measured = f"{error_deg:+.2f}°; the daemon measured {seen}"
+                goals.append(
+                    Goal(f"stop at {rpm:+} rpm", measured, f"{NEVER_DEG}°", abs(error_deg) <= NEVER_DEG)
                 )
-                missed |= abs(error_deg) > NEVER_DEG
             chamber.motor.turn(time.time(), DEG_S_PER_RPM)
-            for name, signals in (("idle", options.signals // 3), ("analysing", options.signals)):
-                with analysing(daemon, video) if name == "analysing" else nullcontext():
-                    late_s = lateness(client, max(signals, 1))
-                for column, moment in zip(late_s.T, ("sent", "received"), strict=True):
-                    median, worst, share = np.median(column), column.max(), np.mean(column <= GOAL_LATE_S)
-                    print(
-                        f"{name}: {len(column)} signals {moment} {median * 1000:.2f} ms late in the median, "
-                        f"{worst * 1000:.2f} ms at worst; {share:.1%} within {GOAL_LATE_S * 1000:g} ms"
-                    )
-                missed |= np.mean(late_s[:, 0] <= GOAL_LATE_S) < GOAL_SHARE
-    print("MISSED a goal" if missed else "All goals met")
-    return int(missed)
+            goals += punctuality("idle", lateness(client, max(options.signals // 3, 1)))
+            with analysing(daemon, video):
+                goals += punctuality("analysing", lateness(client, options.signals))
+    finish(goals)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

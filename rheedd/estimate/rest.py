@@ -51,14 +51,18 @@ def resting_place(sure: Votes, near_deg: float, period_deg: float) -> Place | No
 
 
 def passes(place: Place, azimuths_deg: Doubles) -> np.ndarray:
-    """Which pictures of a turning wafer were taken close to this place."""
-    return np.flatnonzero(np.abs(wrap(azimuths_deg - place.azimuth_deg, 360)) < MATCH_REACH_DEG)
+    """Which pictures of a turning wafer were taken close to this place, whole turns before or after it.
+
+    In the same turn the wafer was braking or speeding up, so there the line does not say where it was.
+    """
+    apart_deg = azimuths_deg - place.azimuth_deg
+    return np.flatnonzero((np.abs(wrap(apart_deg, 360)) < MATCH_REACH_DEG) & (np.abs(apart_deg) > 180))
 
 
 def matched(
     place: Place, resting: Features, passing: Features, azimuths_deg: Doubles, bound_deg: float
 ) -> Place:
-    """A better place, if the resting pictures look like those taken in passing at azimuths known to `bound_deg`.
+    """A better place, if the resting pictures match ones taken in passing, at azimuths good to `bound_deg`.
 
     Whole turns only: with an offcut, the picture half a turn away is a different one.
     """
