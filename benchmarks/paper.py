@@ -7,7 +7,6 @@ Their runs are kept in the study's folder, so they can be made on a GPU (`--trai
 finished elsewhere. Frames a second are of prepared pictures, one at a time, on one core of this machine.
 """
 
-import argparse
 import sys
 import tempfile
 import time
@@ -17,12 +16,13 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.training import lock_times_s
+from benchmarks.common import arguments
+from benchmarks.training import replays
+from rheedd.angles import DEG_S_PER_RPM
 from rheedd.cli.learning import degrees, print_table
 from rheedd.estimate.model import Model
 from rheedd.estimate.postprocess import WINDOW_DEG, postprocess
 from rheedd.estimate.tracker import Tracker
-from rheedd.frames.clip import Clip
 from rheedd.learn.cache import cached_clip
 from rheedd.learn.export import export
 from rheedd.learn.labels import Label, read_labels
@@ -61,7 +61,7 @@ def paper_rows(run: Run, example: Label, scratch: Path) -> list[tuple[str, ...]]
     shares = (f"{total.bare_within_target:.0%}", f"{total.bare_within_tolerance:.0%}")
     after = (f"{total.intercept_within_target:.0%}", f"{total.intercept_within_tolerance:.0%}")
     first_s = info.clip_frames * np.median(np.diff(clip.times_s))
-    window_s = WINDOW_DEG / abs(6 * example.rpm)
+    window_s = WINDOW_DEG / abs(DEG_S_PER_RPM * example.rpm)
     return [
         (
             f"{recipe.name}, bare",
@@ -81,8 +81,8 @@ def paper_rows(run: Run, example: Label, scratch: Path) -> list[tuple[str, ...]]
 def our_row(name: str, start: tuple[str, str], model: Model, fold: Fold) -> tuple[tuple[str, ...], Summary]:
     preparation = model.preparation()
     total = summarise([score_video(model, label, preparation, fold.recipe.fps) for label in fold.held_out])
-    waits_s, _ = lock_times_s(model, fold.held_out)
-    clip: Clip = cached_clip(fold.held_out[0].video, preparation)
+    waits_s = [each.wait_s for each in replays(model, fold.held_out)]
+    clip = cached_clip(fold.held_out[0].video, preparation)
     tracker = Tracker(model)
     speed = frames_a_second(lambda n: tracker.update(clip.times_s[n], clip.pictures[n]), len(clip.times_s))
     shares = (f"{total.within_target:.0%}", f"{total.within_tolerance:.0%}")
@@ -97,7 +97,7 @@ def our_row(name: str, start: tuple[str, str], model: Model, fold: Fold) -> tupl
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = arguments(__doc__)
     parser.add_argument("reference", type=Path)
     parser.add_argument("--study", type=Path, default=Path("study"))
     parser.add_argument("--epochs", type=int, default=PAPER_EPOCHS)

@@ -2,11 +2,10 @@
 
     python -m benchmarks.training REFERENCE [--only three,one,hexagonal] [--held-out 17] [--keep FOLDER]
 
-REFERENCE holds `one-lab/`. Its `labels.csv` gives one rough pick of the zero, and the truth for the wafers that
-are held out. The hexagonal lab is simulated here. Decoding is timed too: each case starts with an empty cache.
+REFERENCE holds `one-lab/`. Its `labels.csv` gives one rough pick of the zero, and the truth for the wafers
+that are held out. The hexagonal lab is simulated here. Each case starts with an empty cache of decoded clips.
 """
 
-import argparse
 import os
 import shutil
 import subprocess
@@ -18,10 +17,12 @@ from pathlib import Path
 
 import numpy as np
 
-from rheedd.angles import DEG_S_PER_RPM, wrap
-from rheedd.cli.learning import degrees, print_table
+from benchmarks.common import Goal, Turning, arguments, finish
+from benchmarks.live import Replay, replay
+from rheedd.angles import DEG_S_PER_RPM
+from rheedd.cli.learning import degrees
 from rheedd.estimate.model import Model
-from rheedd.estimate.tracker import Tracker
+from rheedd.frames.clip import Clip
 from rheedd.learn.cache import cached_clip
 from rheedd.learn.labels import Label, azimuths_deg, read_labels
 from rheedd.learn.scoring import Score, score_video, summarise
@@ -30,29 +31,19 @@ from rheedd.sim.video import simulate_video
 
 FPS = 18
 PICK_ERROR_FRAMES = 6
-STARTS_S = (0, 11, 22, 33)  # of each video, so that the wait does not depend on one phase
-MAX_WAIT_S = 30.0
 HEXAGONAL_WAFERS = 9
 
-Row = tuple[str, str, str, bool]  # what, measured, goal, met
 
-
-def lock_times_s(model: Model, labels: Sequence[Label]) -> tuple[list[float], float]:
-    """The wait for a live lock from each start (infinite past MAX_WAIT_S), and the worst first lock's error."""
-    waits_s, worst_deg = [], 0.0
+def replays(model: Model, labels: Sequence[Label]) -> list[Replay]:
+    """Each half of each video through a new live tracker, so that the wait does not depend on one phase."""
+    results = []
     for label in labels:
         clip = cached_clip(label.video, model.preparation())
-        truth_deg = azimuths_deg(label, clip)
-        for start_s in STARTS_S:
-            tracker, wait_s = Tracker(model), np.inf
-            for at in range(*np.searchsorted(clip.times_s, (start_s, start_s + MAX_WAIT_S))):
-                angle = tracker.update(float(clip.times_s[at]), clip.pictures[at])
-                if angle.status == "locked":
-                    wait_s = angle.frame_time - start_s
-                    worst_deg = max(worst_deg, abs(wrap(angle.azimuth_deg - truth_deg[at], label.period_deg)))
-                    break
-            waits_s.append(wait_s)
-    return waits_s, worst_deg
+        for half in np.array_split(np.arange(len(clip.times_s)), 2):
+            times_s = clip.times_s[half] - clip.times_s[half[0]]
+            truth = Turning(azimuths_deg(label, clip)[half[0]], [0], [label.rpm * DEG_S_PER_RPM])
+            results.append(replay(Clip(clip.pictures[half], times_s, times_s), model, truth))
+    return results
 
 
 def scores(model: Model, labels: Sequence[Label]) -> list[Score]:
@@ -68,40 +59,42 @@ def label_and_train(truth: Sequence[Label], folder: Path) -> tuple[Model, float]
     pick = f"videos/{first.wafer}/{first.video.name}:{round(first.zero_frame) + PICK_ERROR_FRAMES}"
     started = time.perf_counter()
     with tempfile.TemporaryDirectory() as cache:
-        for arguments in (
+        for words in (
             ("label", "videos", "--zero", pick, "--period", f"{first.period_deg:g}", "-o", "labels.csv"),
             ("train", "labels.csv", "-o", "model.onnx"),
         ):
             environment = os.environ | {"XDG_CACHE_HOME": cache}
-            command = [sys.executable, "-m", "rheedd", *arguments]
+            command = [sys.executable, "-m", "rheedd", *words]
             subprocess.run(command, cwd=folder, env=environment, check=True, stdout=sys.stderr)
     return Model(folder / "model.onnx"), time.perf_counter() - started
 
 
 def case(
     training: Sequence[Label], held_out: Sequence[Label], foreign: Label, folder: Path, goals: bool
-) -> Iterator[Row]:
+) -> Iterator[Goal]:
     """With no `goals`, only a wrong answer is a miss."""
     model, seconds = label_and_train(training, folder)
     results = scores(model, held_out)
     total = summarise(results)
     close = sum(row.status == "locked" and abs(row.error_deg) <= 0.25 for row in results)
-    waits_s, worst_deg = lock_times_s(model, held_out)
-    median_s, late_s = np.percentile(waits_s, (50, 95), method="higher")
+    live = replays(model, held_out)
+    worst_deg = max((error for each in live for error in each.errors_deg), default=0)
+    median_s, late_s = np.percentile([each.wait_s for each in live], (50, 95), method="higher")
     for what, measured, goal, met in (
         ("label and train", f"{seconds:.0f} s", "< 300 s", seconds < 300),
         ("held-out wafers locked within 0.25°", f"{close} of {len(results)}", "all", close == len(results)),
         ("live lock, median", f"{median_s:.1f} s", "≤ 3 s", median_s <= 3),
         ("live lock, 95%", f"{late_s:.1f} s", "≤ 15 s", late_s <= 15),
     ):
-        yield (what, measured, goal, met) if goals else (what, measured, "", True)
+        yield Goal(what, measured, goal, met) if goals else Goal(what, measured)
     errors = f"{degrees(total.error_deg)}, {degrees(total.worst_error_deg)}"
-    yield "error of the locks: mean, worst", errors, "worst ≤ 1°", (total.worst_error_deg or 0) <= 1
-    yield "locks inside their bound", f"{total.within_bound or 0:.0%}", "", True
-    yield "single frames, mean error", degrees(total.bare_mae_deg), "", True
-    yield "worst first live lock", degrees(worst_deg), "≤ 2°", worst_deg <= 2
-    status = scores(model, [foreign])[0].status
-    yield "on the other lab's surface", status, "no_lock", status == "no_lock"
+    yield Goal("error of the locks: mean, worst", errors, "worst ≤ 1°", (total.worst_error_deg or 0) <= 1)
+    yield Goal("locks inside their bound", f"{total.within_bound or 0:.0%}")
+    yield Goal("single frames, mean error", degrees(total.bare_mae_deg))
+    yield Goal("worst live angle", degrees(worst_deg), "≤ 2°", worst_deg <= 2)
+    answers = sum(len(each.errors_deg) for each in replays(model, [foreign]))
+    answers += scores(model, [foreign])[0].status != "no_lock"
+    yield Goal("answers on the other lab's surface", str(answers), "0", answers == 0)
 
 
 def hexagonal_lab(folder: Path, wafers: int) -> list[Label]:
@@ -125,7 +118,7 @@ def hexagonal_lab(folder: Path, wafers: int) -> list[Label]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = arguments(__doc__)
     parser.add_argument("reference", type=Path)
     parser.add_argument("--only", default="three,one,hexagonal")
     parser.add_argument("--held-out", type=int, default=17, help="at most this many wafers")
@@ -148,13 +141,10 @@ def main() -> None:
             rows = list(case(labels[:wafers], held_out, foreign, folder / name, goals=wafers == 3))
             if name == "hexagonal":
                 refused = sum(row.status == "no_lock" for row in scores(Model(), held_out))
-                all_refused = refused == len(held_out)
-                rows.append(
-                    ("the bundled model refuses", f"{refused} of {len(held_out)}", "all", all_refused)
-                )
-            table += [(name, *row[:3], "" if row[3] else "MISSED") for row in rows]
-    print_table(("case", "what", "measured", "goal", ""), table)
-    sys.exit(any(row[-1] for row in table))
+                measured = f"{refused} of {len(held_out)}"
+                rows.append(Goal("the bundled model refuses", measured, "all", refused == len(held_out)))
+            table += [row._replace(what=f"{name}: {row.what}") for row in rows]
+    finish(table)
 
 
 if __name__ == "__main__":

@@ -78,12 +78,12 @@ def _warnings(trained: "Trained") -> list[str]:
     warnings = [f"no lock on the held-out {row.video}: {row.reason}" for row in missed]
     if not trained.validation:
         warnings.append(
-            "not validated: with a single wafer, neither the accuracy on another wafer nor the choice of axis "
-            "could be tested, and the bound is a cautious default. Add a second wafer when you have one"
+            "not validated: with a single wafer, neither the accuracy on another wafer nor the choice of "
+            "axis could be tested, and the bound is a cautious default. Add a second wafer when you have one"
         )
     if trained.alike_axes > 1:
         warnings.append(
-            f"axes {period_deg:g}° apart could not be told from each other, so this model answers `ambiguous`. "
+            f"axes {period_deg:g}° apart could not be told apart, so this model answers `ambiguous`. "
             f"If they are equivalent, use --period {period_deg:g}; if not, add wafers"
         )
     elif any(row.status == "ambiguous" for row in trained.validation):

@@ -1,7 +1,7 @@
 """The `fast` recipe: the small network learns one chamber in minutes, starting from the bundled weights.
 
-It first trains without the validation wafers, is measured on them, and then trains on with all wafers. Simulated
-pictures of other things are mixed in throughout, so that it does not unlearn saying "I don't know".
+It first trains without the validation wafers, is measured on them, and then trains on with all wafers.
+Simulated pictures of other things are mixed in throughout, so that it does not unlearn saying "I don't know".
 """
 
 from collections.abc import Callable, Sequence
@@ -66,7 +66,7 @@ class FastTraining:
     def fit(
         self, labels: Sequence[Label], share: float, alike_axes: int, progress: Callable[[float], None]
     ) -> None:
-        """Takes that share of the steps. `alike_axes` axes in each period get one probability between them."""
+        """Takes that share of the steps. `alike_axes` axes in each period share one probability."""
         frames = self._gather(labels, MAX_FRAMES)
         size, device = self._recipe.batch_size, best_device()
         own_count = round((1 - OTHER_SHARE) * size)
@@ -98,7 +98,7 @@ class FastTraining:
         return gather(labels, self._recipe, some)
 
     def _adopt_zero(self, frames: Frames) -> int | None:
-        """If the starting network knows this surface, turns its outputs to the labels' zero, and says how far."""
+        """If the starting network knows this surface, turns its outputs to the labels' zero: this bin."""
         with torch.no_grad(), mixed_precision(best_device()):
             batches = torch.arange(len(frames), device=best_device()).split(self._recipe.batch_size)
             probabilities = torch.cat([self.network(frames.clips(at)) for at in batches]).softmax(dim=1)

@@ -1,8 +1,8 @@
 """Simulated pictures that a lab's own videos lack, with the answers that its model should give to them.
 
 Where the bundled model knows the lab's surface they keep its targets, so that a wafer without half-order
-streaks stays `ambiguous`. Elsewhere, foreign surfaces get "I don't know", and surfaces of the lab's own kind get
-their azimuth. Without the latter, the network would learn to refuse all but the few wafers that it was shown.
+streaks stays `ambiguous`. Elsewhere, foreign surfaces get "I don't know", and surfaces of the lab's own kind
+get their azimuth. Without the latter, the network would learn to refuse all but the few wafers that it saw.
 """
 
 from collections.abc import Mapping

@@ -105,7 +105,7 @@ def score_video(model: Model, label: Label, preparation: Preparation, fps: float
 
 
 def intercept_error(predicted_deg: Angles, labelled_deg: Angles, period_deg: float) -> float | None:
-    """As in the paper, the postprocessor knows how far the wafer has turned, but not from where or which way."""
+    """As in the paper, the postprocessor knows how far the wafer turned, but not from where or which way."""
     intercept_deg = postprocess(
         predicted_deg, np.abs(labelled_deg - labelled_deg[0]), period_deg
     ).intercept_deg

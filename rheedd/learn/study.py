@@ -1,7 +1,7 @@
 """Runs folds through an executor, and keeps each result in a folder, so that a study can be resumed.
 
-A result's file name holds a digest of its recipe, videos and labels. Studies can therefore share a folder, and
-a changed label or setting is never answered from an old result.
+A result's file name holds a digest of its recipe, videos and labels. Studies can therefore share a folder,
+and a changed label or setting is never answered from an old result.
 """
 
 import multiprocessing
