@@ -314,7 +314,7 @@ class Client:
                 continue
             acting = latest and (latest["state"] == "now" or latest.get("stage_deg") is not None)
             if time.perf_counter() > deadline + (CONFIRM_S if acting else self._reply_s):
-                raise NotStopped("the time-out passed", latest or {"id": stop_id})
+                raise NotStopped("the time-out passed", latest or {"id": stop_id, "state": "armed"})
             if topic == "status" and not (latest and latest["state"] in ("planned", "now")):
                 self.status()  # keeps the clock difference fresh, while no signal is near
 

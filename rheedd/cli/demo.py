@@ -3,6 +3,7 @@
 import signal
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
@@ -22,6 +23,7 @@ VIDEO_S = 30.0
 VIDEO_WITHIN_S = 120.0
 STOP_WITHIN_S = 120.0
 FIRST_PASS_S = 16.0  # late enough for a sharp lock, and soon enough not to bore
+SPARE_PASSES = 3
 DIRECTION = "[110]"
 
 
@@ -95,10 +97,23 @@ def _stop_the_wafer(chamber: "Chamber", daemon: "DaemonProcess", client: "Client
         _say(f"   now        after {time.time() - started:.1f} s")
 
     with filming(chamber, daemon.frames_address):
-        done = client.stop_at(DIRECTION, stop=stop, timeout_s=STOP_WITHIN_S)
+        done = _stop_at_some_pass(client, stop)
     if done["error_deg"] is not None:
         _say(f"   measured   {done['error_deg']:+7.2f}° ± {done['error_uncertainty_deg']:.2f}° from the axis")
     _say(f"   true error {chamber.error_deg(0):+7.2f}°")
+
+
+def _stop_at_some_pass(client: "Client", stop: Callable[[], None]) -> dict[str, Any]:
+    from rheedd.client import NotStopped
+
+    for _ in range(SPARE_PASSES):
+        try:
+            return client.stop_at(DIRECTION, stop=stop, timeout_s=STOP_WITHIN_S)
+        except NotStopped as error:
+            if error.stop["state"] != "now":
+                raise
+            _say("   This machine is busy: the signal came too late, so the client let the pass go.")
+    return client.stop_at(DIRECTION, stop=stop, timeout_s=STOP_WITHIN_S)
 
 
 def _say(line: str) -> None:

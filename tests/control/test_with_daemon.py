@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -57,17 +58,18 @@ def test_the_first_day_page_leads_to_a_stopped_wafer_with_no_live_picture(tmp_pa
     settings = yaml.safe_load(block("yaml"))
     chamber = Chamber(clear_scene(3), Motor(0.0), offset_deg=61.7, sign=settings["stage"]["sign"])
     chamber.motor.turn(10, 6)
-    chamber.record(tmp_path / "hourly.mp4", 0, 80)
-    analysis = rheedd(tmp_path, *shown("analyze"))
-    assert analysis.returncode == 0 and "locked" in analysis.stdout
 
     with DaemonProcess(tmp_path, **settings) as daemon, daemon.client() as client:
         refused = rheedd(tmp_path, *shown("stop-at"), "--timeout", "0.2")
         assert (refused.returncode, refused.stdout) == (3, "") and "stage_deg" in refused.stderr
-        # `rheedd wafer` comes first in the page, but the recording would then have to take its real 80 s.
+        assert rheedd(tmp_path, *shown("wafer")).returncode == 0
+        recorded_time = time.time() + 80  # one that began before the wafer change would not count
+        chamber.record(tmp_path / "hourly.mp4", 0, 80)
+        analysis = rheedd(tmp_path, *shown("analyze"))
+        assert analysis.returncode == 0 and "locked" in analysis.stdout
+        time.sleep(max(recorded_time - time.time(), 0))
         (daemon.videos / "C1234.json").write_text(block("json"))
-        os.utime(tmp_path / "hourly.mp4")
-        (tmp_path / "hourly.mp4").rename(daemon.videos / "C1234.mp4")
+        shutil.copy(tmp_path / "hourly.mp4", daemon.videos / "C1234.mp4")
         wait_for(client, lambda status: status["video"])
         status = rheedd(tmp_path, *shown("status")).stdout
         assert re.search(r"Wafer +C1234", status) and "azimuth = stage + 6" in status
