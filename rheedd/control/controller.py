@@ -77,6 +77,11 @@ class Controller:
         self._known.start_over(now, why)
         self._calibrate_until = -math.inf
 
+    def shut_down(self, now: float) -> None:
+        self._standing_paused = True
+        if self._stop and self._stop.active:
+            self._stop.abandon("the daemon stopped")
+
     def on_angle(self, now: float, angle: Angle, time_uncertainty_s: float = TIME_UNCERTAINTY_S) -> None:
         self._known.live.add(now, angle, time_uncertainty_s)
         self._advance(now)

@@ -209,6 +209,14 @@ def test_always_at_gives_way_to_a_request_and_then_returns():
     assert (rig.stop.state, rig.stop.target_deg) == ("armed", 90)
 
 
+def test_shutting_down_disarms_for_good():
+    rig = Rig(LEAD | {"always_at": 0})
+    rig.run(1)
+    rig.control.shut_down(rig.now)
+    rig.run(40)
+    assert (rig.stop.state, rig.stop.reason) == ("cancelled", "the daemon stopped")
+
+
 def test_a_reload_with_an_unknown_direction_changes_nothing():
     rig = Rig()
     with pytest.raises(ConfigError, match=r"always_at.*\[100\]"):
