@@ -13,6 +13,8 @@ MIN_SPACING_S = 0.1
 MAX_SAMPLES = 100_000
 SAME_SOURCE_S = 0.5  # samples whose clock is this much worse than the best come from another source
 DOUBT_LASTS_S = 86_400.0
+MIN_DOUBT_S = 0.05  # a smaller error cannot be told from the noise of its measurement
+AHEAD_LASTS_S = 60.0
 SLACK_S = 0.01
 
 
@@ -21,11 +23,13 @@ class StageLog:
         self._rows: list[tuple[float, float, float]] = []
         self._doubt_s = 0.0
         self._doubt_time = -math.inf
+        self._ahead_s, self._ahead_time = 0.0, -math.inf  # of samples that came before their own time
 
     def add(self, now: float, sample: StageSample) -> bool:
         """False if it repeats one that is held."""
         if sample.time - now > sample.time_uncertainty_s + SLACK_S:
-            self.doubt(now, max(sample.time - now, self._doubt_s))
+            recent_s = self._ahead_s if now - self._ahead_time < AHEAD_LASTS_S else 0.0
+            self._ahead_s, self._ahead_time = max(sample.time - now, recent_s), now
         row = (sample.time, sample.angle_deg % 360, sample.time_uncertainty_s)
         index = bisect_left(self._rows, row)
         for time, _, clock_s in self._rows[max(index - 1, 0) : index + 1]:
@@ -36,10 +40,11 @@ class StageLog:
 
     def doubt(self, now: float, error_s: float) -> None:
         """The clock was found this far off, so a later pairing at one speed must not take its word."""
-        self._doubt_s, self._doubt_time = abs(error_s), now
+        self._doubt_s, self._doubt_time = abs(error_s) * (abs(error_s) > MIN_DOUBT_S), now
 
     def clear(self) -> None:
         self._rows.clear()
+        self._ahead_time = -math.inf
 
     def forget_before(self, time: float) -> None:
         del self._rows[: max(bisect_left(self._rows, (time,)), len(self._rows) - MAX_SAMPLES)]
@@ -49,6 +54,7 @@ class StageLog:
         times, angles, clocks = np.array(rows).reshape(-1, 3).T
         best = clocks <= clocks.min(initial=math.inf) + SAME_SOURCE_S
         doubt_s = self._doubt_s if now - self._doubt_time < DOUBT_LASTS_S else 0.0
+        doubt_s = max(doubt_s, self._ahead_s if self._ahead_time > start else 0.0)
         return Samples(times[best], angles[best], float(clocks[best].max(initial=doubt_s)))
 
     def latest_deg(self) -> float | None:

@@ -153,6 +153,14 @@ def test_samples_from_the_future_show_that_their_clock_is_wrong():
         rig.ask(Stage(angle_deg=1.0, time=rig.now + 3600))
 
 
+def test_one_sample_from_the_future_is_not_held_against_the_clock_for_ever():
+    rig = Rig()
+    rig.stage_skew_s = 0.0
+    rig.ask(Stage(angle_deg=1.0, time=rig.now + 3))
+    rig.run(260)
+    assert abs(rig.position()) < 0.05
+
+
 @pytest.mark.parametrize("shadow", [-37, 143])
 def test_the_position_that_no_holder_covers_is_preferred(shadow):
     live = Rig()
