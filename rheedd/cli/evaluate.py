@@ -35,6 +35,7 @@ def evaluate(
     as_json: AsJson = False,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the model's errors here.")] = None,
     period: learning.Period = None,
+    fps: learning.Fps = None,
     trust_labels: learning.Trust = False,
     recipe: Annotated[RecipeName | None, typer.Option(help="Run a study of this recipe instead.")] = None,
     splits: Annotated[str | None, typer.Option(help="Wafers to train on, as in 7,15 [the paper's].")] = None,
@@ -59,12 +60,10 @@ def evaluate(
     With --recipe, train and measure a model for each of many random splits of the wafers, as the paper does.
     The same command resumes a study that was interrupted.
     """
-    from rheedd.config import load_config
-
     _refuse_options(
         context, MODEL_ONLY if recipe else STUDY_ONLY, "drop --recipe" if recipe else "add --recipe"
     )
-    config = load_config(config_file)
+    config = learning.configuration(config_file, fps)
     if recipe is None:
         _evaluate_model(label_file, period, trust_labels, model_file or config.model, config, plot, as_json)
         return

@@ -1,5 +1,6 @@
 """What `train` and `evaluate` share: a recipe's options, the checked labels, and a table of scores."""
 
+import math
 import re
 import sys
 from collections.abc import Sequence
@@ -31,6 +32,7 @@ class RecipeName(StrEnum):
 
 LabelFile = Annotated[Path, typer.Argument(metavar="LABELS", help="From `rheedd label`, or a spreadsheet.")]
 Period = Annotated[int | None, typer.Option(metavar="DEG", help="60, 90, 120 or 180 [as in the labels].")]
+Fps = Annotated[float | None, typer.Option(min=0.1, max=1e4, help="Frames a second without times [18].")]
 Trust = Annotated[bool, typer.Option("--trust-labels", help="Do not check the labels against symmetry.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Of the splits and of training.")]
 Epochs = Annotated[int | None, typer.Option(min=1, help="Passes over the frames [150 for the paper's].")]
@@ -54,6 +56,15 @@ def require(extra: str) -> None:
             f"this needs the `{extra}` extra ({', '.join(missing)} not found). "
             f"In rheedd's source folder, run: {sys.executable} -m pip install -c constraints.txt '.[{extra}]'"
         )
+
+
+def configuration(config_file: Path | None, fps: float | None) -> "Config":
+    from rheedd.config import load_config
+
+    if fps is not None and math.isnan(fps):
+        raise typer.BadParameter("must be a number", param_hint="--fps")
+    config = load_config(config_file)
+    return config.model_copy(update={"fps": fps or config.fps})
 
 
 def make_recipe(name: RecipeName, config: "Config", size: str | None, **options: object) -> "Recipe":

@@ -22,6 +22,7 @@ def train(
     recipe: Annotated[RecipeName, typer.Option(help="`fast` takes minutes on a CPU.")] = RecipeName.fast,
     config_file: ConfigFile = None,
     period: learning.Period = None,
+    fps: learning.Fps = None,
     trust_labels: learning.Trust = False,
     seed: learning.Seed = 0,
     epochs: learning.Epochs = None,
@@ -35,11 +36,9 @@ def train(
 ) -> None:
     """Train a model on labelled videos. The configuration's crop and orientation go into it."""
     learning.require("train")
-    from rheedd.config import load_config
-
     settings = learning.make_recipe(
         recipe,
-        load_config(config_file),
+        learning.configuration(config_file, fps),
         size,
         seed=seed,
         epochs=epochs,
@@ -73,6 +72,8 @@ def _check_writable(output: Path) -> None:
 
 
 def _warnings(trained: "Trained") -> list[str]:
+    from rheedd.learn.training import confused_axes
+
     period_deg = trained.info.period_deg / trained.alike_axes
     missed = [row for row in trained.validation if row.status == "no_lock"]
     warnings = [f"no lock on the held-out {row.video}: {row.reason}" for row in missed]
@@ -86,6 +87,8 @@ def _warnings(trained: "Trained") -> list[str]:
             f"axes {period_deg:g}° apart could not be told apart, so this model answers `ambiguous`. "
             f"If they are equivalent, use --period {period_deg:g}; if not, add wafers"
         )
+    elif confused_axes(trained.validation) > 1:
+        warnings.append("it locked far from the label on a held-out wafer, so do not stop a wafer with it")
     elif any(row.status == "ambiguous" for row in trained.validation):
         warnings.append("a held-out wafer was `ambiguous`; check on the contact sheet that its axes differ")
     return warnings

@@ -20,6 +20,7 @@ from rheedd.estimate.recording import analyze_clip
 from rheedd.frames.clip import Clip
 from rheedd.learn.cache import cached_clip
 from rheedd.learn.labels import Label, azimuths_deg
+from rheedd.text import encodable
 from rheedd.view import Preparation, Strict
 
 TARGET_DEG = 0.5  # the paper's two levels
@@ -86,7 +87,7 @@ def score(model: Model, label: Label, clip: Clip, probabilities: Probabilities) 
         start_deg = truth_deg[0] + (analysis.time_s - clip.times_s[0]) * label.rpm * DEG_S_PER_RPM
         error_deg = wrap(float(analysis.azimuth_deg - start_deg), min(analysis.period_deg, period_deg))
     return Score(
-        video=str(label.video),
+        video=encodable(str(label.video)),
         wafer=label.wafer,
         period_deg=period_deg,
         bare_mae_deg=float(np.abs(wrap(predicted_deg - truth_deg[turn], period_deg)).mean()),

@@ -6,9 +6,12 @@ and a changed label or setting is never answered from an old result.
 
 import multiprocessing
 import os
+import signal
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,8 +32,18 @@ def local_executor(jobs: int) -> Iterator[Executor]:
     """Processes that share this machine's cores."""
     threads = max(1, (os.cpu_count() or 1) // jobs)
     context = multiprocessing.get_context("spawn")  # a forked process cannot use CUDA
-    with ProcessPoolExecutor(jobs, context, _use_threads, (threads,)) as executor:
-        yield executor
+    others = set(multiprocessing.active_children())
+    with ProcessPoolExecutor(jobs, context, _start_worker, (threads,)) as executor:
+        try:
+            yield executor
+        except BrokenProcessPool as error:
+            raise RheeddError(
+                "a fold was killed, perhaps for memory: lower --jobs or --batch-size"
+            ) from error
+        finally:
+            # After an error or Ctrl-C, the pool would first finish its folds, which can take hours.
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.terminate()
 
 
 @contextmanager
@@ -111,5 +124,14 @@ def _stored(path: Path) -> Run:
         ) from error
 
 
-def _use_threads(count: int) -> None:
-    os.environ.setdefault("OMP_NUM_THREADS", str(count))  # torch is not imported yet
+def _start_worker(threads: int) -> None:
+    os.environ.setdefault("OMP_NUM_THREADS", str(threads))  # torch is not imported yet
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """An orphan would go on training, and share its checkpoint with the resumed study."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from rheedd.angles import wrap
+from rheedd.errors import InputError
 from rheedd.estimate.calibration import calibrate
 from rheedd.estimate.model import Calibration, Model, ModelInfo
 from rheedd.learn.audit import axes_alike
@@ -57,14 +58,20 @@ def train_model(
     held_out = min(VALIDATION_WAFERS, max(1, wafers // WAFERS_FOR_EACH_VALIDATED), wafers - 1)
     validation, training = divide(labels, held_out, [recipe.seed])
     checkpoint = (checkpoints or output.parent) / f".{recipe.name}-{digest(recipe, labels)}.checkpoint"
+    alike_axes = 2 if axes_alike(labels, recipe.preparation, recipe.fps) else 1
     network: nn.Module
     if recipe.name == "fast":
-        network, info, scores, alike_axes = _train_fast(training, validation, recipe, progress)
+        network, info, scores, alike_axes = _train_fast(training, validation, recipe, alike_axes, progress)
+    elif alike_axes > 1:
+        half_deg = labels[0].period_deg / 2
+        raise InputError(
+            f"axes {half_deg:g}° apart look alike in these videos, and {recipe.name} would guess between them: "
+            f"use --period {half_deg:g}, or the fast recipe"
+        )
     else:
         network, info, earlier_s = train_paper(training, validation, recipe, checkpoint, progress)
         started -= earlier_s
         info, scores = _validated(network, info, validation, recipe)
-        alike_axes = 1
     provenance = {
         "rheedd": version("rheedd"),
         "torch": torch.__version__,
@@ -80,11 +87,10 @@ def train_model(
 
 
 def _train_fast(
-    training: list[Label], validation: list[Label], recipe: Recipe, progress: Progress
+    training: list[Label], validation: list[Label], recipe: Recipe, alike_axes: int, progress: Progress
 ) -> tuple[nn.Module, ModelInfo, list[Score], int]:
     labels = training + validation
     run = FastTraining(labels, recipe)
-    alike_axes = 2 if axes_alike(labels, recipe.preparation, recipe.fps) else 1
     share = FIRST_STAGE_SHARE if validation else 1.0
     run.fit(training, share, alike_axes, lambda done: progress(share * done))
     info, scores = _validated(run.network, run.info, validation, recipe)

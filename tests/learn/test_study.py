@@ -1,18 +1,21 @@
 """Studies: resuming, and running on a Dask cluster."""
 
 import json
+import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 from distributed import LocalCluster
 
+from rheedd.learn.labels import write_labels
 from rheedd.learn.protocol import folds
 from rheedd.learn.recipe import Recipe
-from rheedd.learn.study import dask_executor, fold_name, run_study
-from tests.learn.labs import make_lab
+from rheedd.learn.study import dask_executor, fold_name, local_executor, run_study
+from tests.learn.labs import make_wafer
 
 RECIPE = Recipe(steps=2, batch_size=8)
 
@@ -20,7 +23,10 @@ RECIPE = Recipe(steps=2, batch_size=8)
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
-    return folder, make_lab(folder, 2)
+    first = make_wafer(folder, 0)
+    labels = [first, replace(first, video=shutil.copy(first.video, folder / "copy.mp4"), wafer="copy")]
+    write_labels(folder / "labels.csv", labels)
+    return folder, labels
 
 
 def test_an_interrupted_study_runs_only_what_is_missing(lab, tmp_path):
@@ -48,6 +54,14 @@ def test_an_interrupted_study_runs_only_what_is_missing(lab, tmp_path):
     low, high = result["bare_mae_interval_deg"]
     assert (result["split"], result["runs"]) == ("1/1", 2)
     assert low <= result["bare_mae_deg"] <= high
+
+
+def test_an_error_ends_the_running_folds():
+    with pytest.raises(KeyboardInterrupt), local_executor(1) as executor:
+        executor.submit(int).result()
+        endless = executor.submit(time.sleep, 3600)
+        raise KeyboardInterrupt
+    assert endless.done()
 
 
 def test_a_changed_label_or_setting_is_another_fold(lab):

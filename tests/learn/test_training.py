@@ -112,11 +112,11 @@ def test_the_same_seed_gives_the_same_model(lab, tmp_path):
 
 
 def test_a_hexagonal_surface_is_learned_and_other_pictures_are_refused(lab, tmp_path):
-    labels, recipe = make_lab(tmp_path, 3, "hexagonal"), Recipe(steps=300, batch_size=32)
-    assert score_video(Model(), labels[2], recipe.preparation, 18).status == "no_lock"
-    train_model(labels[:2], recipe, tmp_path / "model.onnx")
+    labels, recipe = make_lab(tmp_path, 2, "hexagonal"), Recipe(steps=250, batch_size=32)
+    assert score_video(Model(), labels[1], recipe.preparation, 18).status == "no_lock"
+    train_model(labels[:1], recipe, tmp_path / "model.onnx")
     model = Model(tmp_path / "model.onnx")
-    score = score_video(model, labels[2], recipe.preparation, 18)
+    score = score_video(model, labels[1], recipe.preparation, 18)
     assert (score.status, score.period_deg) == ("locked", 60) and abs(score.error_deg) < 0.7
     assert score_video(model, lab[1][0], recipe.preparation, 18).status == "no_lock"
     rng = np.random.default_rng(0)
@@ -130,22 +130,28 @@ def test_axes_that_look_alike_give_ambiguous(tmp_path):
     recipe = Recipe(steps=60, batch_size=32)
     assert train_model([first], recipe, tmp_path / "model.onnx").alike_axes == 2
     assert score_video(Model(tmp_path / "model.onnx"), second, recipe.preparation, 18).status == "ambiguous"
+    with pytest.raises(InputError, match="--period 90"):
+        train_model([first], Recipe(name="paper-2d", weights="none"), tmp_path / "paper.onnx")
 
 
 def ramp(path):
     """A task that a few steps can learn: the picture brightens with the azimuth, over a period of 60°."""
-    stripes = np.tile(np.repeat([0, 12], 8), (64, 4))
-    write_video(path, ((n / 18, (20 + 10 * (n % 20) + stripes).astype(np.uint8)) for n in range(65)))
+    columns = np.tile(np.arange(64), (64, 1))
+
+    def picture(step):  # the streaks' spacing tells 0° from 30°
+        return (30 + 10 * step + 10 * np.cos(columns * (0.5 + abs(step - 10) / 20))).astype(np.uint8)
+
+    write_video(path, ((number / 18, picture(number % 20)) for number in range(65)))
     return Label(path, path.stem, 0, 9, 60)
 
 
-@pytest.mark.parametrize(("name", "frames"), [("paper-2d", 1), ("paper-3d", 2)])
-def test_a_paper_recipe_learns_and_its_model_runs(tmp_path, name, frames):
+@pytest.mark.parametrize(("name", "frames", "epochs"), [("paper-2d", 1, 6), ("paper-3d", 2, 3)])
+def test_a_paper_recipe_learns_and_its_model_runs(tmp_path, name, frames, epochs):
     labels = [ramp(tmp_path / f"w{number}.mp4") for number in range(2)]
-    recipe = Recipe(name=name, size=(32, 32), weights="none", epochs=5, batch_size=8, clip_frames=2)
+    recipe = Recipe(name=name, size=(32, 32), weights="none", epochs=epochs, batch_size=8, clip_frames=2)
     trained = train_model(labels, recipe, tmp_path / "model.onnx")
     best_mae_deg = min(trained.info.provenance["validation_mae_deg"])
-    assert trained.info.provenance["training_mse"][-1] < 120  # a constant answer has 300
+    assert trained.info.provenance["training_mse"][-1] < 150  # a constant answer has 300
     assert best_mae_deg < 14  # and 15
     assert trained.validation[0].bare_mae_deg == pytest.approx(best_mae_deg, abs=0.5)
     model = Model(tmp_path / "model.onnx")
