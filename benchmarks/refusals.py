@@ -2,9 +2,9 @@
 
     python -m benchmarks.refusals [--videos 200] [--first 0]
 
-Each H.264 video has its own random chamber, the murkiest included, and its own motion: steady, a change of speed
-(some as small as 3%), a reversal, a stop or a start, with ramps from brisk to very slow. Four in ten show a
-surface whose axes look alike, or one that the bundled model is not for. Each is analysed, and replayed live.
+Each H.264 video has its own random chamber, the murkiest included, and its own motion: steady, a change of
+speed (some as small as 3%), a reversal, a stop or a start, with ramps from brisk to very slow. Four in ten
+show a surface whose axes look alike, or a hexagonal one. Each is analysed, and replayed live.
 """
 
 import tempfile

@@ -22,6 +22,7 @@ MIRROR_BIAS_DEG = 0.04  # shared by all crossings: a codec shows faint detail a 
 OUTLIER_SIGMAS = 3.0  # where a measurement has lost half of its weight
 PRIOR_CROSSINGS = 5  # the crossings' own sigmas count as much as the scatter of this many
 MIN_CROSSING_SCALE = 0.4
+CLEAR_SCORE = 0.45
 ROUNDS = 3
 KINK_PLACES = np.array([0.03, 0.06, 0.12, 0.22, 0.35, 0.5, 0.65, 0.78, 0.88, 0.94, 0.97])  # along the stretch
 SUSPECT_KINK_SIGMAS = 2.5
@@ -81,12 +82,11 @@ def fit_rotation(
     vote_terms = np.column_stack([np.ones(len(sure)), sure.times_s - centre_s, np.ones(len(sure))])
     share = min(abs(near.rate_deg_s) * median(np.diff(sure.times_s)) / CORRELATED_DEG, 1)
 
-    rows = [(azimuth_deg, found.time_s, found.sigma_deg) for azimuth_deg, found in crossings.items()]
+    rows = [(azimuth_deg, found.time_s, _sigma_deg(found)) for azimuth_deg, found in crossings.items()]
     azimuths_deg, times_s, sigmas_deg = np.reshape(rows, (-1, 3)).T
     mirrored = azimuths_deg - near.at(times_s)
     mirror_terms = np.column_stack([np.ones(len(rows)), times_s - centre_s, np.zeros(len(rows))])
 
-    prior = np.diag([0, 0, (SIGMAS_95 / info.calibration.bias_deg) ** 2])
     change = np.array([median(mirrored) if len(rows) > 2 else 0.0, 0, 0])
     change[2] = median(voted) - change[0]
     for _ in range(rounds):
@@ -99,6 +99,8 @@ def fit_rotation(
         weights = _trust(errors / scale) / (scale * sigmas_deg) ** 2
 
         normal = (vote_terms.T * vote_weights) @ vote_terms + (mirror_terms.T * weights) @ mirror_terms
+        # A network that scatters more than it should is likely more biased too.
+        prior = np.diag([0, 0, (SIGMAS_95 / (vote_scale * info.calibration.bias_deg)) ** 2])
         covariance = np.linalg.inv(normal + prior)
         change = covariance @ (vote_terms.T @ (vote_weights * voted) + mirror_terms.T @ (weights * mirrored))
     line = Line(centre_s, near.azimuth_deg + float(change[0]), near.rate_deg_s + float(change[1]))
@@ -124,6 +126,11 @@ def _kink(terms: Doubles, left_deg: Doubles, weights: Doubles, prior: Doubles, c
     best = int((sizes**2 * information).argmax())
     sigmas, miss_deg = sizes[best] * sqrt(information[best]), sizes[best] * np.abs(at_ends[:, best]).max()
     return Kink(centre_s + float(trials_s[best]), float(sigmas), float(miss_deg))
+
+
+def _sigma_deg(crossing: Crossing) -> float:
+    """A faint mirror is the one that a codec delays most."""
+    return crossing.sigma_deg * max(CLEAR_SCORE / crossing.score, 1) ** 2
 
 
 def _trust(errors: Doubles) -> Doubles:

@@ -18,7 +18,7 @@ from rheedd.estimate.symmetry import Crossing, refine_crossing
 from rheedd.results import Fit
 
 JITTER_VOTES = 60
-# A few votes show a brisk change of speed soon, and more of them show a slight one: (votes, sigmas of chance).
+# A few votes soon show a brisk change of speed, and more show a slight one: (votes, sigmas of chance).
 CHECKS = ((3, 3.0), (12, 2.2))
 MAX_EXCUSED_SIGMA_DEG = 0.42  # doubtful votes may cost the lock, but never hide a large error
 LOST_VOTES = 5

@@ -1,4 +1,4 @@
-"""A whole recording: the network says roughly where, a line which votes to believe, and symmetry exactly where."""
+"""A whole recording: votes say roughly where, a line which to believe, symmetry exactly where."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -130,7 +130,9 @@ class _Judge:
                 if own and abs(own.rate_deg_s) * part.span_s >= verdict.MIN_TURNED_DEG:
                     yield from self._turning(part, own)
             return
-        unconfirmed = len(expected) > 1 and len(crossings) < MIN_MIRRORED_SHARE * len(expected)
+        # Between two changes of speed, only two crossings can show that the speed was steady at all.
+        between = self._times_s[0] < start_s and end_s < self._times_s[-1]
+        unconfirmed = len(crossings) < max(MIN_MIRRORED_SHARE * len(expected), 2 * between)
         yield _Turning(
             start_s, end_s, rotation, shift_deg is not None, verdict.NO_MIRROR if unconfirmed else None
         )

@@ -8,16 +8,16 @@ MIN_TURNED_DEG = 12.0  # less than this could be chance, on a picture that the n
 DARK = "the screen is dark or blank: check the shutter, the beam and the crop (`rheedd check VIDEO`)"
 FROZEN = "the picture is frozen: check the camera and its software"
 UNFAMILIAR = (
-    "the model does not recognise this pattern: check the crop with `rheedd check VIDEO`; for another surface "
-    "or chamber, make a model with `rheedd label` and `rheedd train`"
+    "the model does not recognise this pattern: check the crop with `rheedd check VIDEO`; for another "
+    "surface or chamber, make a model with `rheedd label` and `rheedd train`"
 )
 NOT_TURNING = "the picture does not turn: start the rotation, or check that the screen is not frozen"
 TOO_SHORT = "too little steady rotation has been seen yet"
 SPEED_CHANGED = "the speed is changing"
 OTHER_AXIS = "the newest pictures show the other axis: wait for a new lock"
 NO_MIRROR = (
-    "the pattern is not mirror-symmetric where the model puts its axes: make a model for this chamber with "
-    "`rheedd label` and `rheedd train`"
+    "no mirror symmetry confirms the model's axes: watch more rotation; if that does not help, make a model "
+    "for this chamber with `rheedd label` and `rheedd train`"
 )
 
 

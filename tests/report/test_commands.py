@@ -60,9 +60,9 @@ def analyze(folder, *arguments):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
 
 
-def tinted(*colour):
+def tinted(*colour, crf="12"):
     # The codec's blocks are four times as coarse on these frames as on a camera's, so it gets more bits.
-    return lambda path: save(path, [f[..., None] / 255 * colour for f in frames()], options={"crf": "12"})
+    return lambda path: save(path, [f[..., None] / 255 * colour for f in frames()], options={"crf": crf})
 
 
 def as_stills(folder):
@@ -98,6 +98,14 @@ def test_input_as_labs_save_it_gives_the_same_angle(tmp_path, model, name):
     assert (analysis.status, analysis.warnings) == ("locked", [])
     assert abs(wrap(analysis.azimuth_deg - START_DEG - RATE_DEG_S * analysis.time_s, 180)) < 0.25
     assert analysis.rate_deg_s == pytest.approx(RATE_DEG_S, abs=0.05)
+
+
+@pytest.mark.parametrize("colour", [(0, 0, 1), (1, 0, 0)])
+def test_a_starved_codec_widens_the_bound_enough(tmp_path, model, colour):
+    tinted(*colour, crf="23")(tmp_path / "a.mp4")
+    analysis, _ = analyze_video(tmp_path / "a.mp4", model, model.preparation())
+    error_deg = wrap(analysis.azimuth_deg - START_DEG - RATE_DEG_S * analysis.time_s, 180)
+    assert abs(error_deg) < analysis.uncertainty_deg
 
 
 def test_json_has_one_line_a_video_also_for_one_that_fails(videos):
