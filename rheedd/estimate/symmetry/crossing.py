@@ -51,6 +51,7 @@ MISMATCH_FACTOR = (
 FLOOR_SIGMA_DEG = 0.02
 # A screen grabber shows a camera frame that is up to one frame old, and the age drifts too slowly to average.
 FRAME_AGE_SIGMA = 0.25
+FRAME_JITTER_SIGMA = 0.5  # repeats and skips do average, but a fast wafer leaves few frames to do it
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ def refine_crossing(
     if fit is None or abs(fit.centre_deg) > search_deg or not fit.clear:
         return None
     frame_deg = float(np.median(np.diff(times_s[first:last]))) * speed
-    sigma_deg = np.linalg.norm([fit.sigma_deg, FLOOR_SIGMA_DEG, FRAME_AGE_SIGMA * frame_deg])
+    timing_deg = frame_deg * math.hypot(FRAME_AGE_SIGMA, FRAME_JITTER_SIGMA / math.sqrt(last - first))
+    sigma_deg = math.hypot(fit.sigma_deg, FLOOR_SIGMA_DEG, timing_deg)
     return Crossing(float(near_s + fit.centre_deg / speed), fit.score, float(sigma_deg))
 
 
