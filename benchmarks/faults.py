@@ -3,7 +3,6 @@
 Each trial runs the real daemon on small simulated videos and frames. `--scale` shrinks counts and durations.
 """
 
-import argparse
 import json
 import os
 import random
@@ -15,7 +14,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import faults_input, faults_soak
-from benchmarks.faults_rig import Row, Rows, family, hear, results, small_video
+from benchmarks.common import Goal, arguments, finish
+from benchmarks.faults_rig import Goals, family, hear, results, small_video
 from rheedd.service.launch import DaemonProcess
 from tests.service.rig import QUICK_WATCH, Subscriber, eventually
 
@@ -25,7 +25,7 @@ IDLE_S = 120
 GOAL_IDLE_SHARE = 0.01
 
 
-def kills(folder: Path, scale: float) -> Rows:
+def kills(folder: Path, scale: float) -> Goals:
     """SIGKILL at a random moment of the start-up or the work, with videos landing before and meanwhile."""
     dice, content, names = random.Random(1), small_video(folder), []
 
@@ -57,14 +57,14 @@ def kills(folder: Path, scale: float) -> Rows:
     stored = Counter(entry["video"] for entry in results(daemon) if entry["frames"])
     heard = {(video["video"], video["revision"], video["status"]) for video in events.of("video")}
     told = Counter(name for name, *_ in heard)
-    yield Row(f"{count} kills, {len(names)} videos", f"{busy} kills left work undone", True)
+    yield Goal(f"{count} kills, {len(names)} videos", f"{busy} kills left work undone")
     for what, found in (("in the ledger", stored), ("at a subscriber", told)):
         lost, twice = len(set(names) - found.keys()), sum(times > 1 for times in found.values())
-        yield Row(f"  {what}", f"{lost} lost, {twice} with two results", not lost and not twice)
-    yield Row("  the same result sent again", str(len(events.of("video")) - len(heard)), True)
+        yield Goal(f"  {what}", f"{lost} lost, {twice} with two results", "0 and 0", not lost and not twice)
+    yield Goal("  the same result sent again", str(len(events.of("video")) - len(heard)))
 
 
-def idle(folder: Path, scale: float) -> Rows:
+def idle(folder: Path, scale: float) -> Goals:
     """An archive of old files, in one folder and in many, with the default settings."""
     content, count, long_ago = small_video(folder), round(OLD_FILES * scale), time.time() - 30 * 86_400
     for folders in (1, max(count // 10, 1)):
@@ -83,9 +83,10 @@ def idle(folder: Path, scale: float) -> Rows:
             (daemon.videos / "0/new.mkv").write_bytes(content)
             names = [entry["video"] for entry in eventually(lambda daemon=daemon: results(daemon))]
         met = share < GOAL_IDLE_SHARE and names == ["0/new.mkv"]
-        yield Row(
+        yield Goal(
             f"{count} old files in {folders} folders",
             f"{share:.2%} of a core; analysed {json.dumps(names)}",
+            "under 1%",
             met,
         )
 
@@ -104,20 +105,19 @@ TRIALS = {
 }
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main() -> None:
+    parser = arguments(__doc__)
     parser.add_argument("trials", nargs="*", metavar="TRIAL", help=f"of {', '.join(TRIALS)}; default: all")
     parser.add_argument("--scale", type=float, default=1.0)
-    options, missed = parser.parse_args(), False
+    options, goals = parser.parse_args(), []
     if unknown := set(options.trials) - TRIALS.keys():
         parser.error(f"no such trial: {', '.join(unknown)}")
     for name in options.trials or TRIALS:
+        print(f"{name}...", file=sys.stderr)
         with TemporaryDirectory() as folder:
-            for row in TRIALS[name](Path(folder), options.scale):
-                print(f"{'ok' if row.met else 'MISSED':<8}{row.what:<44}{row.found}", flush=True)
-                missed |= not row.met
-    return int(missed)
+            goals += TRIALS[name](Path(folder), options.scale)
+    finish(goals)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 import zmq
 
-from benchmarks.faults_rig import Row, Rows, crashes, results, small_video
+from benchmarks.common import Goal
+from benchmarks.faults_rig import Goals, crashes, results, small_video
 from benchmarks.stops_live import GOAL_LATE_S, GOAL_SHARE, analysing, lateness
 from rheedd.client import connect
 from rheedd.service.launch import DaemonProcess
@@ -54,7 +55,7 @@ def spoiled(dice: random.Random, fields: dict) -> bytes:
     return json.dumps(fields | {dice.choice([*fields, "extra"]): dice.choice(ODD_VALUES)}).encode()
 
 
-def malformed(folder: Path, scale: float) -> Rows:
+def malformed(folder: Path, scale: float) -> Goals:
     dice, context = random.Random(1), zmq.Context.instance()
     with DaemonProcess(folder, live=True, stop=LEAD, watch=QUICK_WATCH) as daemon:
         with connect(context, zmq.REQ, daemon.control_address, None) as control:
@@ -102,13 +103,13 @@ def _spoiled_frame(dice: random.Random) -> list[bytes]:
     )
 
 
-def _survived(daemon: DaemonProcess, what: str, found: str) -> Row:
+def _survived(daemon: DaemonProcess, what: str, found: str) -> Goal:
     for line in daemon.log("internal error", "process lost")[:3]:
         print(line.get("exception", line), file=sys.stderr)
-    return Row(what, f"{crashes(daemon)} crashes or internal errors; {found}", not crashes(daemon))
+    return Goal(what, f"{crashes(daemon)} crashes or internal errors; {found}", "0", not crashes(daemon))
 
 
-def blocked(folder: Path, scale: float) -> Rows:
+def blocked(folder: Path, scale: float) -> Goals:
     """How late `now` leaves with the log's pipe full, the ledger locked, a plugin hung and a backlog."""
     (folder / "hung.py").write_text(
         "import rheedd, time\n@rheedd.hookimpl\ndef on_stop(event):\n    time.sleep(1e6)\n"
@@ -134,4 +135,4 @@ def blocked(folder: Path, scale: float) -> Rows:
     found = (
         f"{share:.1%} within 5 ms; median {1000 * np.median(late_s):.2f}, worst {1000 * late_s.max():.2f} ms"
     )
-    yield Row(f"{len(late_s)} `now` signals with every output blocked", found, share >= GOAL_SHARE)
+    yield Goal(f"{len(late_s)} `now` signals with every output blocked", found, "99%", share >= GOAL_SHARE)

@@ -2,22 +2,15 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import psutil
 
+from benchmarks.common import Goal
 from rheedd.service.history import entries
 from rheedd.service.launch import DaemonProcess
 from tests.service.rig import Subscriber, film
 
-
-class Row(NamedTuple):
-    what: str
-    found: str
-    met: bool
-
-
-Rows = Iterator[Row]
+Goals = Iterator[Goal]
 
 
 def small_video(folder: Path, name: str = "small.mkv", seconds: float = 8) -> bytes:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import zmq
 
-from benchmarks.faults_rig import Row, Rows, crashes, family, results, small_video
+from benchmarks.common import Goal
+from benchmarks.faults_rig import Goals, crashes, family, results, small_video
 from rheedd.client import Refused, connect
 from rheedd.frames.pushed import encode_frame
 from rheedd.service.launch import DaemonProcess
@@ -53,14 +54,16 @@ def use_of(daemon: DaemonProcess) -> Use:
     return Use(*(min(column) for column in zip(*looks, strict=True)))
 
 
-def growth(daemon: DaemonProcess, warm: Use) -> Row:
+def growth(daemon: DaemonProcess, warm: Use) -> Goal:
     end = use_of(daemon)
     flat = end.memory_mb - warm.memory_mb < MAX_GROWTH_MB and end.threads <= warm.threads
     found = ", ".join(f"{name} {a:.0f} → {b:.0f}" for name, a, b in zip(Use._fields, warm, end, strict=True))
-    return Row("  from a quarter through to the end", found, flat and end.descriptors <= warm.descriptors)
+    return Goal(
+        "  from a quarter through to the end", found, "flat", flat and end.descriptors <= warm.descriptors
+    )
 
 
-def videos(folder: Path, scale: float) -> Rows:
+def videos(folder: Path, scale: float) -> Goals:
     contents = [small_video(folder), small_video(folder, "other.mp4", 12), b"not a video"]
     (folder / "listener.py").write_text(PLUGIN)
     batches = max(round(VIDEOS * scale / BATCH), 4)
@@ -73,11 +76,11 @@ def videos(folder: Path, scale: float) -> Rows:
                 warm = use_of(daemon)
         eventually(lambda: len(results(daemon)) == batches * BATCH)
         statuses = Counter(entry["status"] for entry in results(daemon))
-        yield Row(f"{batches * BATCH} videos", str(dict(statuses)), not crashes(daemon))
+        yield Goal(f"{batches * BATCH} videos", str(dict(statuses)), "no crash", not crashes(daemon))
         yield growth(daemon, warm)
 
 
-def day(folder: Path, scale: float) -> Rows:
+def day(folder: Path, scale: float) -> Goals:
     """A wafer at 1 rpm, with stage samples and stops. The clock skips from each frame to the next."""
     camera = Camera(clear_scene(1), 192, 180, 1)
     turn = [camera.expose(360 * number / (TURN_S * FPS)) for number in range(TURN_S * FPS)]
@@ -108,7 +111,9 @@ def day(folder: Path, scale: float) -> Rows:
             if number == round(frames * WARM_SHARE):
                 warm = use_of(daemon)
         what = f"{DAY_S * scale / 3600:g} h of frames, {FPS} a second"
-        yield Row(what, json.dumps(seen), not crashes(daemon) and seen["locked"] > frames / 2)
+        yield Goal(
+            what, json.dumps(seen), "mostly locked", not crashes(daemon) and seen["locked"] > frames / 2
+        )
         yield growth(daemon, warm)
 
 

@@ -7,6 +7,7 @@ import typer
 
 from rheedd.cli.camera import check_video
 from rheedd.cli.options import ConfigFile
+from rheedd.cli.run import refuse_windows
 from rheedd.text import printable
 
 
@@ -26,6 +27,7 @@ def check(
     if video:
         check_video(video, config, output)
         return
+    refuse_windows()
     from rheedd.service.checkup import Checkup
 
     exit_code = 0

@@ -15,7 +15,7 @@ import typer
 from rheedd.angles import DEG_S_PER_RPM
 from rheedd.cli.options import AsJson, ConfigFile
 from rheedd.errors import RheeddError
-from rheedd.text import as_cell, printable
+from rheedd.text import as_cell, encodable, printable
 
 Entry = dict[str, Any]
 
@@ -79,7 +79,12 @@ def history(
     if config_file is None and not (state_dir / FILE_NAME).exists():
         raise RheeddError(f"no ledger in {state_dir}; give the daemon's configuration with --config")
     found = entries(
-        state_dir, kind=kind, wafer=wafer, since_time=since_time, until_time=until_time, last=last
+        state_dir,
+        kind=kind,
+        wafer=wafer and encodable(wafer),
+        since_time=since_time,
+        until_time=until_time,
+        last=last,
     )
     if as_json:
         sys.stdout.writelines(f"{json.dumps(entry)}\n" for entry in found)

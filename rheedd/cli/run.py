@@ -9,13 +9,17 @@ from rheedd.cli.options import ConfigFile
 from rheedd.errors import RheeddError
 
 
+def refuse_windows() -> None:
+    if sys.platform == "win32":
+        raise RheeddError("the daemon runs on Linux; on Windows, use `rheedd grab` and the client")
+
+
 def run(config_file: ConfigFile = None) -> None:
     """Run the daemon.
 
     It logs to standard output: JSON lines, or readable lines on a terminal. SIGHUP reloads the configuration.
     """
-    if sys.platform == "win32":
-        raise RheeddError("the daemon runs on Linux; on Windows, use `rheedd grab` and the client")
+    refuse_windows()
     # Until the daemon listens for it. Death by SIGHUP looks clean to systemd, which would not start it again.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     from rheedd.service.daemon import run_daemon

@@ -10,7 +10,7 @@ from rheedd.messages import Health
 from rheedd.service import worker
 from rheedd.service.backlog import Backlog, Job
 from rheedd.service.child import Child, ChildLost
-from rheedd.service.identity import Known
+from rheedd.service.identity import Known, Stamp
 from rheedd.service.optics import Optics
 from rheedd.service.part import START_TIMEOUT_S, Supervised
 from rheedd.service.worker import Finding, Postponed, Unchanged
@@ -36,8 +36,8 @@ class Analyst(Supervised):
 
     def health(self) -> Health:
         waiting = len(self._backlog)
-        detail = self._problem or (f"{self._doing}; {waiting} to do" if waiting else self._doing)
-        return Health(ok=self._problem is None, detail=encodable(detail))
+        detail = f"{self._doing}; {waiting} to do" if waiting else self._doing
+        return self._while_down() or Health(ok=True, detail=encodable(detail))
 
     def is_stuck(self) -> bool:
         return self._silence_s() > self._watch.timeout_s + START_TIMEOUT_S
@@ -83,13 +83,18 @@ class Analyst(Supervised):
             self._backlog.give_back(job)
 
     def _conclude(self, job: Job, outcome: Finding | Unchanged | Postponed) -> None:
-        if isinstance(outcome, Postponed):
-            self._backlog.finish(job, None)
-            if outcome.stamp:
-                self._backlog.offer(job.name, outcome.stamp, fresh=job.fresh)
-            return
-        self._backlog.finish(job, outcome.known)
-        if isinstance(outcome, Finding):
-            self._on_finding(outcome)
-        else:
-            self._on_touched(encodable(job.name), outcome.known)
+        match outcome:
+            case Finding(known=known):
+                self._backlog.finish(job, known)
+                self._on_finding(outcome)
+            case Unchanged(known):
+                self._backlog.finish(job, known)
+                self._on_touched(encodable(job.name), known)
+            case Postponed(unreadable=True):
+                job.unreadable = True
+                self._backlog.give_back(job)
+            case Postponed(stamp=Stamp() as stamp):
+                job.changed(stamp)
+                self._backlog.give_back(job)
+            case Postponed():
+                self._backlog.finish(job, None)

@@ -18,6 +18,7 @@ Writer = Literal["open", "closed", "unknown"]
 CLOSED_QUIET_S = 0.15
 OPEN_QUIET_S = 15.0
 HOLD_S = 0.6  # a result waits until its file has been quiet this long, for writers that close and reopen
+SCAN_S = 2.0
 RECENT_NAMES = 50
 
 
@@ -26,10 +27,19 @@ class Job:
     name: str
     stamp: Stamp
     changed_at: float  # on the monotonic clock, which all processes share
-    fresh: bool  # it came while we were watching
+    fresh: bool  # it came, or changed, while we were watching
     writer: Writer = "unknown"
     failures: int = 0
+    unreadable: bool = False  # as it is now; an MP4 is, until its writer has finished
     before: Known | None = None
+
+    def changed(self, stamp: Stamp) -> None:
+        self.stamp, self.changed_at, self.fresh = stamp, time.monotonic(), True
+        self.failures, self.unreadable = 0, False
+
+    def may_be_unfinished(self) -> bool:
+        """Whether it is too early to call an unreadable file an error."""
+        return self.fresh and self.writer == "unknown" and not self.unreadable
 
 
 class Backlog:
@@ -61,7 +71,7 @@ class Backlog:
             if not job:
                 job = self._waiting[name] = Job(name, stamp, time.monotonic(), fresh)
             elif not stamp.same_content(job.stamp):
-                job.changed_at, job.failures = time.monotonic(), 0
+                job.changed(stamp)
             job.stamp, job.writer = stamp, writer or job.writer
             if fresh and name not in self._recent:
                 self._recent.append(name)
@@ -73,11 +83,12 @@ class Backlog:
         with self._changed:
             now = time.monotonic()
             waits = {name: job.changed_at + self._quiet_s(job) - now for name, job in self._waiting.items()}
-            ready = [self._waiting[name] for name, wait_s in waits.items() if wait_s <= 0]
-            if not ready:
-                self._changed.wait(min([timeout_s, *waits.values()]))
+            # What one scan found settles over a moment or two, and is still to be taken in order.
+            near = [job for job in self._waiting.values() if waits[job.name] <= (0 if job.fresh else SCAN_S)]
+            job = max(near, key=lambda job: (-job.failures, job.fresh, job.stamp.modified_ns), default=None)
+            if job is None or waits[job.name] > 0:
+                self._changed.wait(min([timeout_s, *(wait_s for wait_s in waits.values() if wait_s > 0)]))
                 return None
-            job = max(ready, key=lambda job: (-job.failures, job.fresh, job.stamp.modified_ns))
             job.before = self._known.get(encodable(job.name))
             self._taken = self._waiting.pop(job.name)
             return job
@@ -99,6 +110,6 @@ class Backlog:
             self._changed.notify_all()
 
     def _quiet_s(self, job: Job) -> float:
-        if job.writer == "open":
+        if job.writer == "open" or job.unreadable:
             return max(OPEN_QUIET_S, self.settle_s)
         return CLOSED_QUIET_S if job.writer == "closed" and job.stamp.size else self.settle_s

@@ -72,7 +72,8 @@ class Crew:
             part.prepare()
         period_deg, *_ = [part.greeting.result() for part in needed]
         for greeting in wait([plugin.greeting for plugin in self.plugins], PLUGIN_START_S).done:
-            greeting.result()
+            if error := greeting.exception():
+                raise ConfigError(str(error)) from error
         return float(period_deg)
 
     def begin(self) -> None:

@@ -22,7 +22,6 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from rheedd import messages
 from rheedd.config import Config, load_config
 from rheedd.errors import EXIT_FAILED, ConfigError, RheeddError
 from rheedd.messages import Health
@@ -35,6 +34,7 @@ from rheedd.service.locks import claim
 from rheedd.service.log import log, start_logging
 from rheedd.service.loop import ClockWatch, Loop, guarded
 from rheedd.service.notify import Notifier
+from rheedd.service.priority import Haste
 from rheedd.service.publisher import Publisher
 from rheedd.service.requests import Requests
 from rheedd.service.sockets import Sockets, addresses
@@ -95,11 +95,12 @@ class Daemon:
         config = self._crew.config
         log.info("ready", version=version("rheedd"), **_where(config))
         self._notifier.send(READY=1)
-        clock, beat_at = ClockWatch(), 0.0
+        clock, haste, beat_at = ClockWatch(), Haste(), 0.0
         while self._exit_code is None:
+            haste.set(about_to_stop := self._hub.is_about_to_stop())
             waits_s = [beat_at - time.monotonic(), self._hub.seconds_to_deadline()]
             timeout_s = min(wait_s for wait_s in waits_s if wait_s is not None)
-            calls = self._loop.due(timeout_s, hold_slow=self._hub.is_about_to_stop())
+            calls = self._loop.due(timeout_s, hold_slow=about_to_stop)
             if step_s := clock.step_s():
                 self._hub.on_clock_step(step_s)
             for call in calls:
@@ -110,7 +111,7 @@ class Daemon:
                 beat_at = time.monotonic() + min(STATUS_EVERY_S, self._notifier.feed_every_s)
                 self._beat()
         self._notifier.send(STOPPING=1)
-        self._hub.on_request(messages.Cancel())
+        self._hub.shut_down()
         log.info("stopped")
         return self._exit_code
 

@@ -83,12 +83,12 @@ class Plugin(Supervised):
             time.sleep(0.01)
 
     def health(self) -> Health:
-        problem, calling, fault, now = self._problem, self._calling, self._fault, time.monotonic()
+        problem, calling, fault, now = None, self._calling, self._fault, time.monotonic()
         if calling and now - calling[1] > SLOW_S:
             problem = f"{calling[0]} has not returned"
         elif fault and now - fault[1] < FAULT_SHOWN_S:
-            problem = problem or fault[0]
-        return Health(ok=problem is None, detail=problem and encodable(problem))
+            problem = fault[0]
+        return self._while_down() or Health(ok=problem is None, detail=problem and encodable(problem))
 
     def _interrupt(self) -> None:
         super()._interrupt()
@@ -111,7 +111,8 @@ class Plugin(Supervised):
             child.send((hook, argument))
             samples, problem = child.receive(HUNG_S)
         except ChildLost as error:  # the event is not sent again: the plugin may have acted on it
-            raise ChildLost(f"{error} in {hook}") from error
+            self._fault = f"{error} in {hook}", time.monotonic()
+            raise ChildLost(self._fault[0]) from error
         finally:
             self._calling = None
         if problem:

@@ -25,6 +25,7 @@ from rheedd.service.worker import Finding
 CONTROL_MEMORY = "control"
 MIN_DISARMING_STEP_S = 0.1  # after a smaller step of the clock, a new lock is enough
 QUIET_BEFORE_NOW_S = 0.25
+QUIET_AFTER_NOW_S = 0.05  # other threads still have to pass it on
 
 
 def new_controller(config: Config, period_deg: float, boot_id: str, memory: str | None = None) -> Controller:
@@ -116,14 +117,19 @@ class Hub:
         self._controller.tick(time.time())
         self._flush()
 
+    def shut_down(self) -> None:
+        self._controller.shut_down(time.time())
+        self._flush()
+
     def seconds_to_deadline(self) -> float | None:
         deadline = self._controller.next_deadline()
         return None if deadline is None else deadline - time.time()
 
     def is_about_to_stop(self) -> bool:
         stop = self._publisher.latest.get("stop")
-        planned = stop and stop["state"] == "planned" and stop["stop_time"]
-        return bool(planned and planned - time.time() < QUIET_BEFORE_NOW_S)
+        if not stop or not stop["stop_time"] or stop["state"] not in ("planned", "now"):
+            return False
+        return bool(-QUIET_AFTER_NOW_S < stop["stop_time"] - time.time() < QUIET_BEFORE_NOW_S)
 
     def publish_status(self) -> Status:
         if time.monotonic() - self._angle_at > NO_PICTURE_S:

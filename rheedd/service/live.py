@@ -26,11 +26,9 @@ class Live(Supervised):
         self._why_no_frames: str | None = None
 
     def health(self) -> Health:
-        if not self.greeting.done() and self._silence_s() < HUNG_S:
-            return Health(ok=True, detail="starting")
-        if self._problem is None and time.monotonic() - self._frame_at < NO_PICTURE_S:
-            return Health(ok=True, detail=self._why_no_frames or "frames are coming")
-        return Health(ok=False, detail=encodable(self._problem or self._why_no_frames or "no frames come"))
+        coming = time.monotonic() - self._frame_at < NO_PICTURE_S
+        detail = self._why_no_frames or ("frames are coming" if coming else "no frames come")
+        return self._while_down() or Health(ok=coming, detail=detail)
 
     def is_stuck(self) -> bool:
         return self._silence_s() > HUNG_S + START_TIMEOUT_S

@@ -8,11 +8,14 @@ from typing import Any
 
 from rheedd.errors import RheeddError
 from rheedd.messages import Health
-from rheedd.service.child import Child
+from rheedd.service.child import Child, ChildLost
 from rheedd.service.log import Throttle
+from rheedd.text import encodable
 
 START_TIMEOUT_S = 120.0
-FIRST_RETRY_S, LAST_RETRY_S = 0.1, 30.0
+FIRST_RETRY_S, LAST_RETRY_S = 0.05, 3.0
+STEADY_S = 10.0
+RESTART_S = 8.0
 CLOSE_WAIT_S = 2.0
 
 
@@ -64,12 +67,17 @@ class Supervised(Part):
         self._module, self._settings, self._payload = module, settings, payload
         self._child: Child | None = None
         self._problem: str | None = "starting"
-        self._progress_at = time.monotonic()
+        self._progress_at = self._down_at = time.monotonic()
         self._losses = Throttle(burst=10)
 
     @abstractmethod
     def _converse(self, child: Child, greeting: Any) -> None:
         """Returns when closed, or raises ChildLost."""
+
+    def _while_down(self) -> Health | None:
+        """None while the child is up. A prompt restart has its own log line, and is no fault."""
+        problem = self._problem
+        return Health(ok=time.monotonic() - self._down_at < RESTART_S, detail=problem) if problem else None
 
     def _progressed(self) -> None:
         self._progress_at = time.monotonic()
@@ -80,17 +88,21 @@ class Supervised(Part):
     def _run(self) -> None:
         retry_s = FIRST_RETRY_S
         while not self._closed.is_set():
+            born_at = time.monotonic()
             try:
                 self._one_life()
             except (RheeddError, OSError) as error:
                 if not self.greeting.done():
-                    self.greeting.set_exception(error)
+                    named = ChildLost(f"{self.name}: {error}") if isinstance(error, ChildLost) else error
+                    self.greeting.set_exception(named)
                 self._begun.wait()
                 if self._closed.is_set():
                     return
-                # Only a process that cannot even start is given more and more time.
-                retry_s = min(2 * retry_s, LAST_RETRY_S) if self._problem else FIRST_RETRY_S
-                self._problem = f"{error}; starting it again"
+                # A process that keeps failing must not take a core for its restarts.
+                steady = time.monotonic() - born_at > STEADY_S
+                retry_s = FIRST_RETRY_S if steady else min(2 * retry_s, LAST_RETRY_S)
+                self._down_at = self._down_at if self._problem else time.monotonic()
+                self._problem = encodable(f"{error}; starting it again")
                 self._losses.warning("process lost", part=self.name, reason=self._problem)
                 self._closed.wait(retry_s)
 

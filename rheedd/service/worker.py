@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rheedd.config import Config
 from rheedd.errors import InputError
@@ -47,6 +47,7 @@ class Unchanged:
 @dataclass(frozen=True)
 class Postponed:
     stamp: Stamp | None  # None if the file is gone, or out of reach
+    unreadable: bool = False  # otherwise it has changed
 
 
 def failure(name: str, known: Known, reason: str, period_deg: float) -> Finding:
@@ -82,6 +83,9 @@ class Worker:
         )
         self.period_deg = self._model.info.period_deg
         self._progress_at = 0.0
+        # A large network takes longer than decoding, and must not be taken for a hang.
+        self._run_network = self._model.outputs
+        self._model.outputs = self._outputs  # type: ignore[method-assign]
 
     def work(self, job: Job) -> None:
         path = Path(f"{self._config.watch.directory}/{job.name}")
@@ -110,6 +114,8 @@ class Worker:
         if not stamp.same_content(job.stamp) or sample(path, stamp.size) != known.samples:
             return Postponed(stamp), None
         known = known._replace(stamp=stamp)
+        if isinstance(analysis, str) and job.may_be_unfinished():
+            return Postponed(stamp, unreadable=True), None
         if isinstance(analysis, str):
             return failure(job.name, known, analysis, self.period_deg), None
         sidecar, warnings = _sidecar(path)
@@ -133,6 +139,10 @@ class Worker:
         except Exception as error:
             log.exception("internal error", video=encodable(str(path)))
             return f"{path}: the analysis failed with {error!r}; the log has the details", None
+
+    def _outputs(self, clips: Any) -> Any:
+        self._progress(1.0)
+        return self._run_network(clips)
 
     def _progress(self, fraction: float) -> None:
         if time.monotonic() - self._progress_at >= PROGRESS_EVERY_S:

@@ -99,6 +99,19 @@ def test_a_result_from_a_partial_file_is_replaced(daemon, events, videos, source
     eventually(lambda: [entry["frames"] for entry in stored(daemon, name)] == [frames])
 
 
+def test_an_unfinished_mp4_on_a_share_is_no_error(daemon, events, videos):
+    # Like a share, a link to a file elsewhere gives no events when that file is written.
+    target = daemon.videos.with_name("remote.mp4")
+    (daemon.videos / "share.mp4").symlink_to(target)
+    settle(daemon, events, videos)
+    target.write_bytes(videos["turn"][:9000])
+    events.next("status", lambda status: status["health"]["analysis"]["detail"] == "idle; 1 to do")
+    time.sleep(1.5)
+    target.write_bytes(videos["turn"])
+    video = events.next("video", video="share.mp4")
+    assert (video["status"], video["revision"]) == ("locked", 1)
+
+
 def test_a_reused_name_is_a_new_video_and_a_touched_file_is_not(daemon, events, videos):
     path = daemon.videos / "reused.mkv"
     for source, frames in (("short", 54), ("other", 72)):

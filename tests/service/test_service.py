@@ -159,7 +159,7 @@ def test_the_watchdog_goes_hungry_while_no_worker_can_start(tmp_path_factory):
             with pytest.raises(TimeoutError):
                 for _ in range(30):
                     systemd.recv(4096)
-            assert not client.status()["health"]["analysis"]["ok"]
+            eventually(lambda: not client.status()["health"]["analysis"]["ok"])
             (folder / "broken").unlink()
             systemd.settimeout(PATIENCE_S)
             eventually(lambda: systemd.recv(4096) == b"WATCHDOG=1")

@@ -101,6 +101,31 @@ def test_a_lock_ends_with_its_frames_its_process_and_its_wafer(daemon):
         assert (lost[0]["level"], lost[0]["wafer"]) == ("warning", "C2")
 
 
+def test_a_file_is_replayed_once_as_a_live_source(tmp_path, videos):
+    (tmp_path / "a.mkv").write_bytes(videos["short"])
+    with (
+        DaemonProcess(tmp_path, live={"source": "a.mkv"}) as daemon,
+        Subscriber(daemon.events_address) as events,
+    ):
+        assert "ended" in daemon.wait_for_log("fault")["reason"]
+        assert events.next("status", lambda status: not status["health"]["live"]["ok"])["angle"]["seq"] <= 54
+
+
+def test_a_subscriber_that_stalls_holds_up_nobody_and_then_learns_the_state(tmp_path):
+    with (
+        DaemonProcess(tmp_path) as daemon,
+        Subscriber(daemon.events_address) as stalled,
+        daemon.client(reply_s=30) as client,
+    ):
+        for _ in range(2000):  # more events than its queues hold
+            client.request("stop_at", azimuth_deg=0, mode="position")
+            client.cancel()
+        last_id = client.request("stop_at", azimuth_deg=0, mode="position")["id"]
+        status = stalled.next("status", lambda status: status["stop"] and status["stop"]["id"] == last_id)
+        assert status["stop"]["state"] == "armed"
+        assert len(stalled.of("stop")) < 4000
+
+
 def test_a_bad_frame_gets_a_log_line_and_no_angle(daemon):
     grey = np.zeros((64, 64), np.uint8)
     with (
