@@ -29,6 +29,10 @@ class Frames:
     def __len__(self) -> int:
         return len(self.pictures)
 
+    def batches(self, size: int) -> tuple[Tensor, ...]:
+        """The numbers of all pictures, in order."""
+        return torch.split(torch.arange(len(self), device=self.pictures.device), size)
+
     def clips(self, at: Tensor, frames: int = 1, strides: Tensor | int = 1) -> Tensor:
         """Network inputs that end with the pictures numbered `at`. A negative stride plays backwards."""
         lags = torch.arange(frames - 1, -1, -1, device=at.device) * strides

@@ -100,7 +100,7 @@ class FastTraining:
     def _adopt_zero(self, frames: Frames) -> int | None:
         """If the starting network knows this surface, turns its outputs to the labels' zero: this bin."""
         with torch.no_grad(), mixed_precision(best_device()):
-            batches = torch.arange(len(frames), device=best_device()).split(self._recipe.batch_size)
+            batches = frames.batches(self._recipe.batch_size)
             probabilities = torch.cat([self.network(frames.clips(at)) for at in batches]).softmax(dim=1)
             labelled = (frames.azimuths_deg * (BINS / self.info.period_deg)).round().long()
             near = labelled[:, None] + torch.arange(

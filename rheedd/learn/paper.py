@@ -140,7 +140,7 @@ def train_paper(
 def pixel_statistics(pictures: Tensor) -> tuple[float, float]:
     """Mean and standard deviation, summed in parts so that no float64 copy of everything is made."""
     total = squares = 0.0
-    for part in pictures.split(256):
+    for part in torch.split(pictures, 256):
         total += part.double().sum().item()
         squares += part.double().square().sum().item()
     mean = total / pictures.numel()
@@ -150,7 +150,7 @@ def pixel_statistics(pictures: Tensor) -> tuple[float, float]:
 def mean_absolute_error(network: PaperNetwork, frames: Frames, info: ModelInfo, batch_size: int) -> float:
     device = frames.pictures.device
     with torch.no_grad(), mixed_precision(device):
-        batches = torch.arange(len(frames), device=device).split(batch_size)
+        batches = frames.batches(batch_size)
         angles_deg = torch.cat(
             [network(frames.clips(at, info.clip_frames, info.clip_stride)) for at in batches]
         )

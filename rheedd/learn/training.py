@@ -65,7 +65,7 @@ def train_model(
     elif alike_axes > 1:
         half_deg = labels[0].period_deg / 2
         raise InputError(
-            f"axes {half_deg:g}° apart look alike in these videos, and {recipe.name} would guess between them: "
+            f"axes {half_deg:g}° apart look alike here, and {recipe.name} would guess between them: "
             f"use --period {half_deg:g}, or the fast recipe"
         )
     else:

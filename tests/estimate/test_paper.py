@@ -4,14 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from rheedd.angles import wrap
-from rheedd.estimate.model import Model, peaks
+from rheedd.estimate.model import BUNDLED, Model, ModelInfo, peaks
 from rheedd.estimate.paper import analyze_clip_paper
 from rheedd.estimate.paper_live import PaperTracker
 from rheedd.estimate.postprocess import postprocess
+from rheedd.estimate.recording import analyze_clip
+from rheedd.estimate.tracker import Tracker
 from rheedd.frames.clip import Clip
 from rheedd.frames.prepare import prepare
+from rheedd.learn.export import export, load_weights
+from rheedd.learn.small import SmallNetwork
 from rheedd.sim.camera import Camera
 from rheedd.sim.scene import clear_scene
 from rheedd.view import Crop, Preparation
@@ -36,8 +41,7 @@ def clip():
     return record()
 
 
-def track(clip, rpm):
-    tracker = PaperTracker(MODEL, rpm)
+def track(clip, tracker):
     return [
         tracker.update(time_s, picture) for time_s, picture in zip(clip.times_s, clip.pictures, strict=True)
     ]
@@ -83,13 +87,34 @@ def test_axes_that_look_alike_never_lock():
 
 
 def test_live_it_waits_for_one_window_and_then_locks(clip):
-    locks = [angle for angle in track(clip, RPM) if angle.status == "locked"]
+    locks = [angle for angle in track(clip, PaperTracker(MODEL, RPM)) if angle.status == "locked"]
     assert locks[0].frame_time == pytest.approx(15, abs=0.1)
     assert len(locks) > 0.9 * 16 * 18
     assert max(abs(wrap(angle.azimuth_deg - truth_deg(angle.frame_time), 180)) for angle in locks) < 0.6
 
 
 def test_live_a_wrong_speed_never_locks(clip):
-    angles = track(clip, 2.06)
+    angles = track(clip, PaperTracker(MODEL, 2.06))
     assert {angle.status for angle in angles} == {"no_lock"}
     assert "turns at" in angles[-1].reason
+
+
+class LastFramesAngle(SmallNetwork):
+    """Has the interface of a trained paper-3d model, without the hours."""
+
+    def forward(self, clips):
+        return super().forward(clips[:, -1:]).argmax(dim=1, keepdim=True).to(torch.float32)
+
+
+def test_a_model_of_clips_with_one_angle_runs_with_and_without_postprocessing(clip, tmp_path):
+    network = LastFramesAngle()
+    load_weights(network, BUNDLED)
+    export(
+        network, ModelInfo(head="scalar", clip_frames=4, clip_stride=2), tmp_path / "m.onnx", clip.pictures
+    )
+    model = Model(tmp_path / "m.onnx")
+    for analysis, _ in analyze_clip(clip, model, "video"), analyze_clip_paper(clip, model, "video", RPM):
+        assert analysis.status == "locked" and abs(wrap(analysis.azimuth_deg - 20, 180)) < 0.5
+    for tracker in Tracker(model), PaperTracker(model, RPM):
+        last = [angle for angle in track(clip, tracker) if angle.status == "locked"][-1]
+        assert last.frame_time > 25 and abs(wrap(last.azimuth_deg - truth_deg(last.frame_time), 180)) < 0.5
