@@ -12,7 +12,8 @@ DEG_S_PER_RPM = 6.0
 
 def wrap(angle_deg: Degrees, period_deg: float) -> Degrees:
     """The equivalent angle nearest zero: from -period/2 up to period/2."""
-    return (angle_deg + period_deg / 2) % period_deg - period_deg / 2
+    wrapped: Degrees = (angle_deg + period_deg / 2) % period_deg - period_deg / 2
+    return wrapped
 
 
 def fold(angle_deg: float, period_deg: float) -> float:

@@ -87,11 +87,8 @@ class Following:
         found = [crossing is not None for crossing in self._mirrors.values()]
         if len(found) >= MAX_MISSED_MIRRORS and not any(found[-MAX_MISSED_MIRRORS:]):
             return verdict.NO_MIRROR
-        if not self.axis_named:
-            # With no streaks that name the axis, another lattice can look like this for a while.
-            return verdict.TOO_SHORT if sum(found) < MIN_UNNAMED_MIRRORS else None
-        newest = leans(self.line, self._history.sure[-LOST_VOTES:], self._period_deg)
-        return verdict.OTHER_AXIS if median(newest) < -OTHER_AXIS_LEAN else None
+        # With no streaks that name the axis, another lattice can look like this for a while.
+        return None if self.axis_named or sum(found) >= MIN_UNNAMED_MIRRORS else verdict.TOO_SHORT
 
     @property
     def _wild_deg(self) -> float:
@@ -135,7 +132,8 @@ class Following:
         self.start_s = max(self.start_s, self._history.time_s - MEMORY_S)
         sure = self._history.sure.between(self.start_s)
         shift_deg = axis_shift_deg(line, sure, self._period_deg)
-        self._refuted = bool(shift_deg) and self.axis_named  # we were wrong, or this is another wafer
+        contrary = median(leans(line, sure[-LOST_VOTES:], self._period_deg)) < -OTHER_AXIS_LEAN
+        self._refuted = self.axis_named and (bool(shift_deg) or contrary)  # a mistake, or another wafer
         # An inherited name stands until this stretch has had a whole period to confirm it.
         self._inherited &= abs(line.rate_deg_s) * sure.span_s < self._period_deg
         self.axis_named = (shift_deg is not None or self._inherited) and not self._refuted

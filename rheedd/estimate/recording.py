@@ -67,7 +67,9 @@ def analyze_clip(clip: Clip, model: Model, video: str) -> tuple[Analysis, Predic
     main = _main(segments)
     rate_deg_s = main.rate_deg_s if main and main.end_s - main.time_s > 0.9 * votes.span_s else 0
     mirrors = mirror_times(clip.times_s, texture, rate_deg_s or 0)
-    update = main.model_dump(exclude={"end_s"}) if main else {"reason": _why_nothing(votes)}
+    update: dict[str, object] = (
+        main.model_dump(exclude={"end_s"}) if main else {"reason": _why_nothing(votes)}
+    )
     if update.get("azimuth_deg") is None:
         update["time_s"] = None
     update |= {"segments": segments, "mirror_times_s": [mirror.time_s for mirror in mirrors]}

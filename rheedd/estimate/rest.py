@@ -21,7 +21,6 @@ MATCH_WIDTH_STEPS = 0.8
 MAX_MATCH_STEP_DEG = 2.0
 MATCH_ROUNDS = 7
 MATCH_DAMPING = 0.6  # smoothing flattens the slope, so a full step overshoots
-MAX_SHIFT_BOUNDS = 2.0
 MIN_MATCH = 0.5
 MATCH_BOUND_DEG = 0.05
 MATCH_BOUND_SHARE = 0.16  # of the turn that would change the picture by as much as is left unexplained
@@ -81,7 +80,7 @@ def matched(
         if gain < MIN_MATCH:
             return place
         shift_deg += MATCH_DAMPING * min(max(change / gain, -1.0), 1.0)
-        if abs(shift_deg) > min(MATCH_REACH_DEG / 2, MAX_SHIFT_BOUNDS * place.bound_deg):
+        if abs(shift_deg) > min(MATCH_REACH_DEG / 2, place.bound_deg):  # a shadow in passing misleads
             return place
     unexplained = np.linalg.norm(still - gain * basis[0] - change * basis[1])
     unexplained_deg = float(unexplained / (gain * np.linalg.norm(basis[1]) + 1e-6))

@@ -64,7 +64,7 @@ class Camera:
         level = 255 * (picture * chamber.background_level + 1e-4) ** chamber.gamma
         spread = level * chamber.noise * np.sqrt(picture + 0.05) / (picture + 0.01)
         if picture.shape[::-1] != self._size:
-            level, spread = (np.asarray(cv2.resize(part, self._size)) for part in (level, spread))
+            level, spread = (np.asarray(cv2.resize(part, self._size), part.dtype) for part in (level, spread))
         start = self._rng.integers(level.size)
         grain = self._grain[start : start + level.size].reshape(level.shape)
         return np.asarray(cv2.add(level, grain * spread, dtype=cv2.CV_8U), np.uint8)
@@ -80,7 +80,7 @@ class Camera:
     def _shadows(self, azimuth_deg: float) -> Floats:
         """The share of light that passes the holder's three clamps and a flake on its rim."""
         wafer = self._wafer
-        passed = np.ones_like(self._x)
+        passed: Floats = np.ones_like(self._x)
         clamp = wrap(azimuth_deg - wafer.holder_deg, 120) / wafer.holder_width_deg
         if abs(clamp) < 2.5:
             # Half of the holders cut the incoming beam, which dims everything; the others sweep the screen.

@@ -61,9 +61,11 @@ def test_it_follows_a_new_speed_and_is_never_far_off(locked, then, acceleration)
     assert errors_deg(angles, truth)[-1] < 0.5
 
 
-def test_a_rest_is_measured_against_the_turn_before():
-    truth = motion(150, (0, 18), (21.3, 0))
-    angles = track(film(truth, 25))
+@pytest.mark.parametrize(("stop_s", "bound_deg"), [(23.5, 0.35), (21.3, 1)], ids=["clear", "beside a shadow"])
+def test_a_rest_is_measured_against_the_turn_before(stop_s, bound_deg):
+    truth = motion(150, (0, 18), (stop_s, 0))
+    angles = track(film(truth, stop_s + 3.7))
+    assert angles[-1].uncertainty_deg < bound_deg
     assert (angles[-1].status, angles[-1].rate_deg_s) == ("locked", 0)
     assert errors_deg(angles, truth)[-1] < 0.15
 
