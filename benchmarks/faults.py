@@ -95,27 +95,26 @@ def _processor_s(daemon: DaemonProcess) -> float:
     return sum(sum(process.cpu_times()[:2]) for process in family(daemon))
 
 
-TRIALS = {
-    "kills": kills,
-    "idle": idle,
-    "malformed": faults_input.malformed,
-    "videos": faults_soak.videos,
-    "day": faults_soak.day,
-    "blocked": faults_input.blocked,
-}
-
-
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("trials", nargs="*", metavar="TRIAL", help=f"of {', '.join(TRIALS)}; default: all")
+    trials = {
+        "kills": kills,
+        "idle": idle,
+        "malformed": faults_input.malformed,
+        "videos": faults_soak.videos,
+        "day": lambda folder, scale: faults_soak.day(folder, scale, options.fps),
+        "blocked": faults_input.blocked,
+    }
+    parser.add_argument("trials", nargs="*", metavar="TRIAL", help=f"of {', '.join(trials)}; default: all")
+    parser.add_argument("--fps", type=int, default=3, help="of the simulated day; 18 takes six times as long")
     parser.add_argument("--scale", type=float, default=1.0)
     options, goals = parser.parse_args(), []
-    if unknown := set(options.trials) - TRIALS.keys():
+    if unknown := set(options.trials) - trials.keys():
         parser.error(f"no such trial: {', '.join(unknown)}")
-    for name in options.trials or TRIALS:
+    for name in options.trials or trials:
         print(f"{name}...", file=sys.stderr)
         with TemporaryDirectory() as folder:
-            goals += TRIALS[name](Path(folder), options.scale)
+            goals += trials[name](Path(folder), options.scale)
     finish(goals)
 
 

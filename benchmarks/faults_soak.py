@@ -13,7 +13,7 @@ import zmq
 
 from benchmarks.common import Goal
 from benchmarks.faults_rig import Goals, crashes, family, results, small_video
-from rheedd.client import Refused, connect
+from rheedd.client import Client, Refused, connect
 from rheedd.frames.pushed import encode_frame
 from rheedd.service.launch import DaemonProcess
 from rheedd.sim.camera import Camera
@@ -22,7 +22,6 @@ from tests.service.rig import LEAD, QUICK_WATCH, Subscriber, eventually
 
 VIDEOS, BATCH = 1000, 25
 DAY_S, TURN_S, STOP_EVERY_S, SAMPLE_EVERY_S = 86_400, 60, 300, 2
-FPS = int(os.environ.get("RHEEDD_DAY_FPS", "3"))  # at 18, the day takes six times as long
 WARM_SHARE = 0.25
 MAX_GROWTH_MB = 5.0
 
@@ -80,15 +79,15 @@ def videos(folder: Path, scale: float) -> Goals:
         yield growth(daemon, warm)
 
 
-def day(folder: Path, scale: float) -> Goals:
+def day(folder: Path, scale: float, fps: int) -> Goals:
     """A wafer at 1 rpm, with stage samples and stops. The clock skips from each frame to the next."""
     camera = Camera(clear_scene(1), 192, 180, 1)
-    turn = [camera.expose(360 * number / (TURN_S * FPS)) for number in range(TURN_S * FPS)]
+    turn = [camera.expose(360 * number / (TURN_S * fps)) for number in range(TURN_S * fps)]
     (folder / "ahead").write_bytes(bytes(8))
     (folder / "sitecustomize.py").write_text(FAST_CLOCK.format(path=str(folder / "ahead")))
     (folder / "listener.py").write_text(PLUGIN)
     env, plugins = os.environ | {"PYTHONPATH": str(folder)}, [{"path": "listener.py"}]
-    frames, seen = round(DAY_S * scale * FPS), Counter()
+    frames, seen = round(DAY_S * scale * fps), Counter()
     with (
         DaemonProcess(
             folder, env=env, live=True, stop=LEAD, watch={"directory": None}, plugins=plugins
@@ -101,29 +100,29 @@ def day(folder: Path, scale: float) -> Goals:
     ):
         start_time, ahead_s = time.time(), 0.0
         for number in range(frames):
-            now = start_time + number / FPS
+            now = start_time + number / fps
             ahead[:] = struct.pack("d", ahead_s := max(ahead_s, now - time.time()))
             push.send_multipart(encode_frame(now, turn[number % len(turn)]))
             seen[events.next("angle", frame_time=now)["status"]] += 1
             seen["stops armed"] += sum(stop["state"] == "armed" for stop in events.of("stop"))
             events.seen.clear()
-            _control(client, number, now)
+            _control(client, number / fps, now)
             if number == round(frames * WARM_SHARE):
                 warm = use_of(daemon)
-        what = f"{DAY_S * scale / 3600:g} h of frames, {FPS} a second"
+        what = f"{DAY_S * scale / 3600:g} h of frames, {fps} a second"
         yield Goal(
             what, json.dumps(seen), "mostly locked", not crashes(daemon) and seen["locked"] > frames / 2
         )
         yield growth(daemon, warm)
 
 
-def _control(client, number: int, now: float) -> None:
-    if number % (SAMPLE_EVERY_S * FPS) == 0:
-        client.request("stage", angle_deg=(30 + 360 * number / (TURN_S * FPS)) % 360, time=now)
-    if number % (STOP_EVERY_S * FPS) == 0:
+def _control(client: Client, time_s: float, now: float) -> None:
+    if time_s % SAMPLE_EVERY_S == 0:
+        client.request("stage", angle_deg=(30 + 360 * time_s / TURN_S) % 360, time=now)
+    if time_s % STOP_EVERY_S == 0:
         try:
             client.request(
-                "stop_at", azimuth_deg=0, mode=("timed", "position")[number // (STOP_EVERY_S * FPS) % 2]
+                "stop_at", azimuth_deg=0, mode="position" if time_s / STOP_EVERY_S % 2 else "timed"
             )
         except Refused:
             client.cancel()

@@ -34,7 +34,10 @@ WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 def _located(value: object, info: ValidationInfo) -> Path:
     if not isinstance(value, str | int | Path) or value == "" or "\0" in str(value):
         raise ValueError("should be a path")
-    path = Path(str(value)).expanduser()
+    try:
+        path = Path(str(value)).expanduser()
+    except RuntimeError as error:
+        raise ValueError("the name after ~ is not a user's") from error
     if WINDOWS_PATH.match(str(value)) and not path.is_absolute():
         raise ValueError("this is a Windows path; mount the share, and give its path on this machine")
     return (Path(info.context or "") / path).absolute()

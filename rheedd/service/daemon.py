@@ -23,7 +23,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from rheedd.config import Config, load_config
-from rheedd.errors import EXIT_FAILED, ConfigError, RheeddError
+from rheedd.errors import EXIT_FAILED, ConfigError
 from rheedd.messages import Health
 from rheedd.service.backfill import Backfill
 from rheedd.service.backlog import Backlog
@@ -61,7 +61,7 @@ class Daemon:
         self._told_systemd = ""
         self._listen_for_signals()
 
-        addresses(config)
+        addresses(config)  # refuses one that is open to the network
         resources.callback(os.close, _claim_state(config.state_dir))
         self._ledger = Ledger(config.state_dir)
         resources.callback(self._flush_ledger)
@@ -69,9 +69,20 @@ class Daemon:
         self._publisher = Publisher(sockets, config.zmq.events, uuid.uuid4().hex)
         requests = Requests(sockets, config.zmq.control)
 
-        loop = self._loop
-        self._wiring = Wiring(
-            config_folder=config_path.absolute().parent if config_path else Path.cwd(),
+        self._wiring = self._wire(config)
+        self._crew = Crew(config, self._wiring)
+        resources.callback(lambda: self._crew.close())
+        period_deg = self._crew.prepare(live_too=True)
+        self._hub = Hub(config, period_deg, self._publisher, self._ledger, self._health)
+        self._hub.plugins = self._crew.plugins
+        self._loop.on_readable(requests.socket, partial(requests.answer_one, self._hub.on_request))
+        self._loop.on_readable(self._publisher.socket, self._greet_subscriber)
+
+    def _wire(self, config: Config) -> Wiring:
+        """The parts send nothing before they are begun, and by then the hub exists."""
+        loop, path = self._loop, self._config_path
+        return Wiring(
+            config_folder=path.absolute().parent if path else Path.cwd(),
             backlog=Backlog(self._ledger.known),
             backfill=Backfill(self._ledger, config.watch.backfill_hours),
             epoch=lambda: self._hub.epoch,
@@ -80,13 +91,6 @@ class Daemon:
             on_tracked=lambda tracked: loop.post(self._hub.on_tracked, tracked),
             on_samples=lambda samples: loop.post_slow(self._hub.on_samples, samples),
         )
-        self._crew = Crew(config, self._wiring)
-        resources.callback(lambda: self._crew.close())
-        period_deg = self._crew.prepare(live_too=True)
-        self._hub = Hub(config, period_deg, self._publisher, self._ledger, self._health)
-        self._hub.plugins = self._crew.plugins
-        loop.on_readable(requests.socket, partial(requests.answer_one, self._hub.on_request))
-        loop.on_readable(self._publisher.socket, self._greet_subscriber)
 
     def run(self) -> int:
         sys.setswitchinterval(SWITCH_INTERVAL_S)
@@ -125,7 +129,7 @@ class Daemon:
         health = self._hub.publish_status().health
         faults = "; ".join(f"{name}: {part.detail}" for name, part in health.items() if not part.ok)
         if (summary := faults or "all parts work") != self._told_systemd:
-            self._notifier.send(STATUS=(summary := summary[:1000]))
+            self._notifier.send(STATUS=summary)
             self._told_systemd = summary
         if not any(part.is_stuck() for part in self._crew.parts.values()):
             self._notifier.send(WATCHDOG=1)
@@ -166,7 +170,7 @@ class Daemon:
                 new = Crew(_reloaded(load_config(self._config_path), old.config), self._wiring, old)
                 period_deg = new.prepare(live_too=False)
                 new_controller(new.config, period_deg, self._publisher.boot_id)
-            except (RheeddError, OSError) as error:
+            except Exception as error:  # whatever it is, the old crew is unharmed
                 log.error("reload refused", reason=f"{error}; the old configuration stays in force")
                 if new:
                     new.close(sparing=old)
@@ -199,8 +203,8 @@ def _claim_state(state_dir: Path) -> int:
 
 def _reloaded(new: Config, old: Config) -> Config:
     """Peers are connected to the sockets, and the state folder is locked: those keys wait for a restart."""
-    listen = {"listen": old.live.listen, "source": None if old.live.listen else new.live.source}
-    kept = {"zmq": old.zmq, "state_dir": old.state_dir, "live": new.live.model_copy(update=listen)}
+    live = new.live if new.live.listen == old.live.listen else old.live
+    kept = {"zmq": old.zmq, "state_dir": old.state_dir, "live": live}
     if waiting := [key for key, value in kept.items() if getattr(new, key) != value]:
         log.warning("restart needed", reason=f"changes to {', '.join(waiting)} take effect at the next start")
     return new.model_copy(update=kept)

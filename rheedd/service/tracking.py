@@ -4,6 +4,7 @@ It sends a `Tracked` for each frame that it takes, and in between says why none 
 number, the epoch, first to start it and then whenever the tracker must forget what it has seen.
 """
 
+import gc
 import math
 import time
 from pathlib import Path
@@ -73,6 +74,7 @@ def serve(parent: Line, config: Config, model_bytes: bytes) -> None:
     model, preparation = load_model(config, model_bytes)
     live, tracker = config.live, _tracker(model, config)
     pushed = PushedFrames(live.listen, config.zmq.keys, live.delay_s) if live.listen else None
+    gc.freeze()  # a full collection of all that is imported would hold up a frame
     parent.send(None)
     epoch, latest_time, refusals = parent.recv(), -math.inf, Throttle()
     source = pushed or LiveSource(str(live.source), live.delay_s, config.fps)

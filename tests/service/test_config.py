@@ -1,5 +1,7 @@
+import random
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -71,6 +73,7 @@ def test_no_file_gives_defaults_in_the_working_folder():
         ("live: {listen: 'tcp://127.0.0.1:5762', source: /dev/video0}", "not both"),
         ("plugins:\n  - options: {}", "either `path` or `entry_point`"),
         ("crop: {top: 0.6, bottom: 0.6}", "leaves no picture"),
+        ("state_dir: ~no-such-user/state", "not a user's"),
         ("- a list", "key: value"),
         ("a: &a [*a]", "nested without end"),
     ],
@@ -78,6 +81,18 @@ def test_no_file_gives_defaults_in_the_working_folder():
 def test_a_mistake_is_named(tmp_path, content, message):
     with pytest.raises(ConfigError, match=rf"rheedd\.yaml.*{message}"):
         load(tmp_path, content)
+
+
+def test_a_mangled_file_loads_or_is_refused_and_nothing_else(tmp_path):
+    dice, loaded = random.Random(1), 0
+    sound = SAMPLE + "plugins: [{path: a.py, options: {x: 0.5, y: [true]}}]\nlive: {source: b}\n"
+    pieces = [*"\0\t\n\xa0 :-[]{}#&*!|>'\"%@~?,9", "", "!!float ", "!!bool ", "!!binary ", "\n---\n", "1e999"]
+    for _ in range(600):
+        start = dice.randrange(len(sound))
+        with suppress(ConfigError):
+            load(tmp_path, sound[:start] + dice.choice(pieces) + sound[start + dice.randrange(3) :])
+            loaded += 1
+    assert 50 < loaded < 550
 
 
 def test_a_leading_zero_is_not_octal(tmp_path):
