@@ -72,7 +72,7 @@ def _check_writable(output: Path) -> None:
 
 
 def _warnings(trained: "Trained") -> list[str]:
-    from rheedd.learn.training import confused_axes
+    from rheedd.learn.alike import confused_axes
 
     period_deg = trained.info.period_deg / trained.alike_axes
     missed = [row for row in trained.validation if row.status == "no_lock"]

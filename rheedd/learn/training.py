@@ -10,10 +10,10 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from rheedd.angles import wrap
 from rheedd.errors import InputError
 from rheedd.estimate.calibration import calibrate
 from rheedd.estimate.model import Calibration, Model, ModelInfo
+from rheedd.learn.alike import bundled_is_torn, confused_axes
 from rheedd.learn.audit import axes_alike
 from rheedd.learn.cache import cached_clip
 from rheedd.learn.export import export
@@ -29,7 +29,6 @@ from rheedd.learn.scoring import PER_FRAME, Score, predict, score
 VALIDATION_WAFERS = 2
 WAFERS_FOR_EACH_VALIDATED = 3  # so that few wafers still leave most for training
 FIRST_STAGE_SHARE = 0.5
-WRONG_AXIS_DEG = 10.0
 UNVALIDATED = Calibration(local_deg=1.5, bias_deg=0.5)
 
 Progress = Callable[[float], None]
@@ -58,11 +57,11 @@ def train_model(
     held_out = min(VALIDATION_WAFERS, max(1, wafers // WAFERS_FOR_EACH_VALIDATED), wafers - 1)
     validation, training = divide(labels, held_out, [recipe.seed])
     checkpoint = (checkpoints or output.parent) / f".{recipe.name}-{digest(recipe, labels)}.checkpoint"
-    alike_axes = 2 if axes_alike(labels, recipe.preparation, recipe.fps) else 1
+    alike = axes_alike(labels, recipe.preparation, recipe.fps)
     network: nn.Module
     if recipe.name == "fast":
-        network, info, scores, alike_axes = _train_fast(training, validation, recipe, alike_axes, progress)
-    elif alike_axes > 1:
+        network, info, scores, alike_axes = _train_fast(training, validation, recipe, alike, progress)
+    elif alike:
         half_deg = labels[0].period_deg / 2
         raise InputError(
             f"axes {half_deg:g}° apart look alike here, and {recipe.name} would guess between them: "
@@ -72,6 +71,7 @@ def train_model(
         network, info, earlier_s = train_paper(training, validation, recipe, checkpoint, progress)
         started -= earlier_s
         info, scores = _validated(network, info, validation, recipe)
+        alike_axes = 1
     provenance = {
         "rheedd": version("rheedd"),
         "torch": torch.__version__,
@@ -87,26 +87,20 @@ def train_model(
 
 
 def _train_fast(
-    training: list[Label], validation: list[Label], recipe: Recipe, alike_axes: int, progress: Progress
+    training: list[Label], validation: list[Label], recipe: Recipe, alike: bool, progress: Progress
 ) -> tuple[nn.Module, ModelInfo, list[Score], int]:
     labels = training + validation
     run = FastTraining(labels, recipe)
+    doubted = bundled_is_torn(labels, recipe)  # which only held-out wafers can overrule
+    alike_axes = 2 if alike or (doubted and not validation) else 1
     share = FIRST_STAGE_SHARE if validation else 1.0
     run.fit(training, share, alike_axes, lambda done: progress(share * done))
     info, scores = _validated(run.network, run.info, validation, recipe)
     if validation:
-        alike_axes = max(alike_axes, confused_axes(scores))
+        unproven = doubted and any(row.status != "locked" for row in scores)
+        alike_axes = max(alike_axes, confused_axes(scores), 2 if unproven else 1)
         run.fit(labels, 1 - share, alike_axes, lambda done: progress(share + (1 - share) * done))
     return run.network, info, scores, alike_axes
-
-
-def confused_axes(scores: Sequence[Score]) -> int:
-    """How many axes in a period must count as one, for no lock among these to be on a wrong axis."""
-    locks = [row for row in scores if row.status == "locked"]
-    for axes in (1, 2, 3, 4):
-        if all(abs(wrap(row.error_deg or 0.0, row.period_deg / axes)) < WRONG_AXIS_DEG for row in locks):
-            return axes
-    return 6
 
 
 def _validated(

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from rheedd.errors import InputError
+from rheedd.learn.alike import confused_axes
 from rheedd.learn.labels import Label
 from rheedd.learn.plots import plot_evaluation, plot_study
 from rheedd.learn.protocol import Run, bootstrap, by_split, combine, default_splits, folds, wafers_of
 from rheedd.learn.recipe import Recipe
 from rheedd.learn.scoring import Score, intercept_error, summarise
-from rheedd.learn.training import confused_axes
 
 LABELS = [Label(Path(f"{wafer}-{video}.mp4"), f"w{wafer}", 0, 1) for wafer in range(20) for video in range(3)]
 

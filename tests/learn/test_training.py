@@ -125,13 +125,13 @@ def test_a_hexagonal_surface_is_learned_and_other_pictures_are_refused(lab, tmp_
 
 
 def test_axes_that_look_alike_give_ambiguous(tmp_path):
-    rows = [make_wafer(tmp_path, number, "c2x2") for number in range(2)]
+    rows = [make_wafer(tmp_path, number, "c2x2") for number in (0, 2)]
     first, second = (Label(row.video, row.wafer, row.zero_frame, row.rpm, 180) for row in rows)
     recipe = Recipe(steps=60, batch_size=32)
     assert train_model([first], recipe, tmp_path / "model.onnx").alike_axes == 2
     assert score_video(Model(tmp_path / "model.onnx"), second, recipe.preparation, 18).status == "ambiguous"
     with pytest.raises(InputError, match="--period 90"):
-        train_model([first], Recipe(name="paper-2d", weights="none"), tmp_path / "paper.onnx")
+        train_model([second], Recipe(name="paper-2d", weights="none"), tmp_path / "paper.onnx")
 
 
 def ramp(path):
