@@ -20,6 +20,7 @@ from rheedd.service.launch import DaemonProcess
 from tests.service.rig import QUICK_WATCH, Subscriber, eventually
 
 KILLS = 100
+QUIET_S = 10
 OLD_FILES = 50_000
 IDLE_S = 120
 GOAL_IDLE_SHARE = 0.01
@@ -27,7 +28,7 @@ GOAL_IDLE_SHARE = 0.01
 
 def kills(folder: Path, scale: float) -> Goals:
     """SIGKILL at a random moment of the start-up or the work, with videos landing before and meanwhile."""
-    dice, content, names = random.Random(1), small_video(folder), []
+    dice, content, names = random.Random(1), small_video(folder, seconds=4), []
 
     def land() -> None:
         for _ in range(dice.randint(1, 4)):
@@ -44,24 +45,34 @@ def kills(folder: Path, scale: float) -> Goals:
             early = dice.random() < 0.25
             daemon.start(wait=not early)
             land()
-            time.sleep(dice.uniform(0, start_s if early else 1.5))
+            if not early:
+                daemon.wait_for_log("video", count=dice.randint(1, 2))
+            # The instants just after an event, before the ledger has it, get their share of kills.
+            time.sleep(dice.uniform(0, start_s if early else dice.choice((0, 0.5))))
             daemon.stop(signal.SIGKILL)
             busy += len(results(daemon)) < len(names)
             hear(events)
         daemon.start()
-        events.next(
-            "status", lambda status: status["seq"] > 3 and status["health"]["analysis"]["detail"] == "idle"
-        )
+        done = -1
+        while done < (done := len(daemon.log("video"))):  # until a long while brings no more
+            time.sleep(QUIET_S)
+            hear(events)
         daemon.stop()
         hear(events)
     stored = Counter(entry["video"] for entry in results(daemon) if entry["frames"])
-    heard = {(video["video"], video["revision"], video["status"]) for video in events.of("video")}
+    sent = [_result(video) for video in events.of("video")]
+    heard = {*sent, *(_result(status["video"]) for status in events.of("status") if status["video"])}
     told = Counter(name for name, *_ in heard)
     yield Goal(f"{count} kills, {len(names)} videos", f"{busy} kills left work undone")
     for what, found in (("in the ledger", stored), ("at a subscriber", told)):
         lost, twice = len(set(names) - found.keys()), sum(times > 1 for times in found.values())
         yield Goal(f"  {what}", f"{lost} lost, {twice} with two results", "0 and 0", not lost and not twice)
-    yield Goal("  the same result sent again", str(len(events.of("video")) - len(heard)))
+    yield Goal("  heard only through `status`", str(len(heard - set(sent))))
+    yield Goal("  the same result sent again", str(len(sent) - len(set(sent))))
+
+
+def _result(video: dict) -> tuple:
+    return video["video"], video["revision"], video["status"]
 
 
 def idle(folder: Path, scale: float) -> Goals:

@@ -49,6 +49,8 @@ class Hub:
             config, period_deg, publisher.boot_id, ledger.memory.get(CONTROL_MEMORY)
         )
         self._publisher, self._ledger, self._health = publisher, ledger, health
+        if ledger.last_video:  # for a subscriber that missed it when the daemon was killed
+            publisher.latest["video"] = ledger.last_video
         self._story = Story()
         self._wafer = self._controller.status(time.time()).wafer
         self._angle: Angle | None = None

@@ -27,7 +27,7 @@ Write = tuple[str, Sequence[Sequence[object]]]
 
 
 class Ledger:
-    """`memory`, `known` and `skipped` are what it held when it was opened."""
+    """`memory`, `known`, `skipped` and `last_video` are what it held when it was opened."""
 
     def __init__(self, state_dir: Path) -> None:
         with reading(state_dir) as db:
@@ -36,6 +36,8 @@ class Ledger:
             self.known = {name: _known(file) for name, file in files}
             self.skipped: set[str] = {name for (name,) in db.execute("SELECT name FROM skipped")}
             last_stop = db.execute("SELECT wafer, event FROM stops ORDER BY rowid DESC LIMIT 1").fetchone()
+            last = db.execute("SELECT event FROM videos ORDER BY rowid DESC LIMIT 1").fetchone()
+            self.last_video: Json | None = last and json.loads(last[0])
         self._path = state_dir / FILE_NAME
         self._queued: dict[Hashable, Write] = {}  # a later write to the same row replaces an earlier one
         self._changed = threading.Condition()

@@ -201,6 +201,7 @@ def test_backfill_order_and_restarts(tmp_path, videos):
         (daemon.videos / "archive.mkv").chmod(0o640)
         daemon.start()
         with Subscriber(daemon.events_address) as events:
+            assert events.greeting["video"]["video"] in ("night.mkv", "copied with its date.mkv")
             daemon.wait_for_log("video")
             settle(daemon, events, videos)
         assert [name for name in told() if "marker" not in name] == ["copied with its date.mkv"]
