@@ -62,7 +62,8 @@ class Following:
             off_deg, sigma_deg = self._disagreement(LOST_VOTES)
             if LOST_DEG + 3 * sigma_deg < off_deg < self._wild_deg:
                 return False
-            if not self._alarm_deg(CHECKS[:1]):
+            # After a gap, the votes before it must not outvote the first one after it.
+            if not self._alarm_deg(CHECKS[:1]) and self._disagreement(1)[0] < LOST_DEG + sigma_deg:
                 self._confirm()
         if history.time_s - self.confirmed_s > COAST_GRACE_S:
             self._coasted_deg += elapsed_s * (SHADOW_COAST_DEG_S if history.shadowed else BLIND_COAST_DEG_S)

@@ -16,11 +16,11 @@ import torch
 import typer
 from torch import Tensor
 
-from rheedd.estimate.model import BINS, Calibration, ModelInfo
+from rheedd.estimate.model import Calibration, ModelInfo
 from rheedd.learn.augment import Augmentation, augment
 from rheedd.learn.export import export
 from rheedd.learn.loop import Plan, best_device, train
-from rheedd.learn.small import SmallNetwork, mirror_half, soft_loss, soft_targets
+from rheedd.learn.small import SmallNetwork, mirror_half, soft_loss, surface_targets
 from rheedd.learn.synthetic import SIZE, Chunk, make_chunk
 
 CHUNK_PICTURES = 512
@@ -54,10 +54,7 @@ class Stock:
                 store[self._count : self._count + CHUNK_PICTURES] = torch.from_numpy(part)
             self._count += CHUNK_PICTURES
         chosen = torch.randint(self._count, (size,), device=self.pictures.device)
-        periods_deg = self._periods_deg[chosen, None]
-        targets = soft_targets(self._azimuths_deg[chosen], 180)
-        targets = torch.where(periods_deg == 90, (targets + targets.roll(BINS // 2, dims=1)) / 2, targets)
-        targets = torch.where(periods_deg == 0, 1 / BINS, targets)
+        targets = surface_targets(self._azimuths_deg[chosen], self._periods_deg[chosen])
         return mirror_half(augment(self.pictures[chosen, None] / 255, AUGMENTATION), targets)
 
 

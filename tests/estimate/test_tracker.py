@@ -101,6 +101,12 @@ def test_a_gap_or_a_step_of_the_clock_voids_the_lock(locked, start_s):
     assert track(clip_of(locked[1][:1]), locked[0], start_s)[0].status == "no_lock"
 
 
+def test_a_change_of_speed_hidden_by_lost_frames_gives_no_lock(locked):
+    truth = motion(150, (0, 12), (16.1, 8))
+    angles = track(film(lambda time_s: truth(17.5 + time_s), 0.5), locked[0], 17.5)
+    assert {angle.status for angle in angles} == {"no_lock"}
+
+
 @pytest.mark.parametrize("jump_deg", [5, 40, 90])
 def test_a_jump_of_the_wafer_is_noticed_within_a_few_frames(locked, jump_deg):
     def truth(time_s):
