@@ -26,12 +26,14 @@ from rheedd.results import Angle
 from rheedd.sim.chamber import FPS, Chamber
 
 GOAL_DEG, GOAL_SHARE, NEVER_DEG = 0.25, 0.95, 1.0
-GOAL_ROWS = re.compile(r"(timed,  [12]|position, +\d+) rpm, tolerance 0\.5")
+GOAL_ROWS = re.compile(r"timed,  [12] rpm, tolerance 0\.5|position, +\d+ rpm, tolerance 0\.4")
 TOLERANCES_DEG = (0.5, 0.3)
+POSITION_TOLERANCES_DEG = (0.5, 0.4, 0.3)
 FAST_TOLERANCE_DEG = 1.0
 JITTERS_S = (0.0, 0.02, 0.05)
-APPROACH_S = {1: 130, 2: 90, 5: 50, 10: 40}  # by rpm
+APPROACH_S = {1: 130, 2: 90, 5: 50, 10: 50}  # by rpm
 REST_S = 12
+SHOWN_REST_S = 3
 TARGETS_DEG = (0.0, 45.0, 90.0, 135.0)
 SKEWS_S = (-25, -3, -0.3, 0.1, 1, 14)
 STOPS_A_TARGET = 3
@@ -127,7 +129,7 @@ def replay(seen: Approach, rows: Rows, dice: random.Random) -> None:
         rows[f"jitter {other_s * 1000:2.0f} ms, 1 rpm, tolerance 1.0"] += timed(
             seen, FAST_TOLERANCE_DEG, other_s, dice
         )
-    for tolerance_deg, arm_s in product(TOLERANCES_DEG, (0, APPROACH_S[rpm] * 0.7)):
+    for tolerance_deg, arm_s in product(POSITION_TOLERANCES_DEG, (0, APPROACH_S[rpm] * 0.7)):
         outcome = position(chamber, StageSource(chamber.motor), seen.angles, arm_s, tolerance_deg, dice)
         rows[f"position, {rpm:2} rpm, tolerance {tolerance_deg}"].append(outcome)
 
@@ -138,10 +140,12 @@ def replay(seen: Approach, rows: Rows, dice: random.Random) -> None:
     rows["skew as stated, one speed"].append(outcome)
     braked = copy.deepcopy(chamber.motor)
     braked.stop(START + end_s)
-    for name, stated_s in (("unstated", 0.02), ("unknown", 60)):
+    # A clock that is further off than it states can be caught only if the picture shows the standstill.
+    shown = sum(angle.rate_deg_s == 0 for angle in seen.rest[: int((REST_S - 2) * FPS)]) > SHOWN_REST_S * FPS
+    unstated = "skew unstated, standstill seen" if shown else "limit: skew unstated, standstill not seen"
+    for name, stated_s in ((unstated, 0.02), ("skew unknown, with a standstill", 60)):
         stage = StageSource(braked, skew_s, stated_s)
-        outcome = position(chamber, stage, seen.angles + seen.rest, end_s + REST_S - 2, 0.5, dice)
-        rows[f"skew {name}, with a standstill"].append(outcome)
+        rows[name].append(position(chamber, stage, seen.angles + seen.rest, end_s + REST_S - 2, 0.5, dice))
 
 
 def chained(number: int, kind: str, rows: Rows, dice: random.Random) -> None:
