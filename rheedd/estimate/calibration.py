@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from rheedd.angles import wrap
-from rheedd.estimate.fit import CORRELATED_DEG
+from rheedd.estimate.fit import CORRELATED_DEG, SIGMAS_95
 from rheedd.estimate.line import median
 from rheedd.estimate.model import Calibration, ModelInfo, Probabilities
 from rheedd.estimate.votes import Doubles, Votes
 
 # A few wafers cannot show that the next will be better than this.
 BEST = Calibration(local_deg=0.35, bias_deg=0.3)
-FEW_RUNS_MARGIN = 1.5
+# One wafer's bias is a lottery, so two typical ones are counted with those measured.
+TYPICAL_BIASES_DEG = (0.2, 0.2)
 
 
 def calibrate(runs: Sequence[tuple[Doubles, Probabilities]], period_deg: float) -> Calibration:
@@ -30,6 +31,6 @@ def calibrate(runs: Sequence[tuple[Doubles, Probabilities]], period_deg: float) 
         ]
     if not biases_deg:
         return Calibration(local_deg=period_deg / 4, bias_deg=period_deg / 4)
-    bias_deg = float(np.percentile(np.abs(biases_deg), 95)) * (1 + FEW_RUNS_MARGIN / len(biases_deg))
+    bias_deg = SIGMAS_95 * float(np.sqrt(np.mean(np.square([*biases_deg, *TYPICAL_BIASES_DEG]))))
     local_deg = float(np.percentile(np.abs(wanders_deg), 95))
     return Calibration(local_deg=max(local_deg, BEST.local_deg), bias_deg=max(bias_deg, BEST.bias_deg))

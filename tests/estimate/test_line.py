@@ -72,7 +72,7 @@ def test_calibration_measures_bias_and_wander():
     true_deg = np.arange(0, 360, 0.5)
     runs = [(true_deg, answers(true_deg + bias + 0.8 * np.sin(true_deg / 20))) for bias in (0.6, -0.6) * 10]
     calibration = calibrate(runs, 180)
-    assert calibration.bias_deg == pytest.approx(0.65, abs=0.1)
+    assert calibration.bias_deg == pytest.approx(2 * 0.6, abs=0.1)
     assert calibration.local_deg == pytest.approx(0.8, abs=0.1)
 
 
