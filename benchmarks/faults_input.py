@@ -18,7 +18,7 @@ from benchmarks.faults_rig import Goals, crashes, results, small_video
 from benchmarks.stops_live import GOAL_LATE_S, GOAL_SHARE, analysing, lateness
 from rheedd.client import connect
 from rheedd.service.launch import DaemonProcess
-from tests.service.rig import LEAD, PATIENCE_S, QUICK_WATCH, Pusher, Subscriber, eventually
+from tests.service.rig import LEAD, PATIENCE_S, QUICK_WATCH, Pusher, Subscriber, eventually, film
 
 REQUESTS, FRAMES, FILES, SIGNALS = 3000, 3000, 600, 100
 ODD_VALUES = (
@@ -114,7 +114,7 @@ def blocked(folder: Path, scale: float) -> Goals:
     (folder / "hung.py").write_text(
         "import rheedd, time\n@rheedd.hookimpl\ndef on_stop(event):\n    time.sleep(1e6)\n"
     )
-    small_video(folder, "long.mp4", 60)
+    film(folder / "long.mp4", 15, size=(1022, 964))
     daemon = DaemonProcess(folder, live=True, stop=LEAD, plugins=[{"path": "hung.py"}])
     command = [sys.executable, "-m", "rheedd", "run", "--config", daemon.config_path]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process, daemon.client() as client:
