@@ -32,6 +32,7 @@ from rheedd.sim.video import simulate_video
 FPS = 18
 PICK_ERROR_FRAMES = 6
 HEXAGONAL_WAFERS = 9
+FOREIGN_VIDEOS = 6
 
 
 def replays(model: Model, labels: Sequence[Label]) -> list[Replay]:
@@ -70,7 +71,7 @@ def label_and_train(truth: Sequence[Label], folder: Path) -> tuple[Model, float]
 
 
 def case(
-    training: Sequence[Label], held_out: Sequence[Label], foreign: Label, folder: Path, goals: bool
+    training: Sequence[Label], held_out: Sequence[Label], foreign: Sequence[Label], folder: Path, goals: bool
 ) -> Iterator[Goal]:
     """With no `goals`, only a wrong answer is a miss."""
     model, seconds = label_and_train(training, folder)
@@ -92,8 +93,8 @@ def case(
     yield Goal("locks inside their bound", f"{total.within_bound or 0:.0%}")
     yield Goal("single frames, mean error", degrees(total.bare_mae_deg))
     yield Goal("worst live angle", degrees(worst_deg), "≤ 2°", worst_deg <= 2)
-    answers = sum(len(each.errors_deg) for each in replays(model, [foreign]))
-    answers += scores(model, [foreign])[0].status != "no_lock"
+    answers = sum(len(each.errors_deg) for each in replays(model, foreign))
+    answers += sum(row.status != "no_lock" for row in scores(model, foreign))
     yield Goal("answers on the other lab's surface", str(answers), "0", answers == 0)
 
 
@@ -129,11 +130,11 @@ def main() -> None:
     table = []
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
-        hexagonal = hexagonal_lab(folder / "simulated", HEXAGONAL_WAFERS if "hexagonal" in cases else 1)
+        hexagonal = hexagonal_lab(folder / "simulated", HEXAGONAL_WAFERS)
         plans = {
-            "three": (cubic, 3, hexagonal[0]),
-            "one": (cubic, 1, hexagonal[0]),
-            "hexagonal": (hexagonal, 3, cubic[0]),
+            "three": (cubic, 3, hexagonal[:FOREIGN_VIDEOS]),
+            "one": (cubic, 1, hexagonal[:FOREIGN_VIDEOS]),
+            "hexagonal": (hexagonal, 3, cubic[:FOREIGN_VIDEOS]),
         }
         for name in cases:
             labels, wafers, foreign = plans[name]

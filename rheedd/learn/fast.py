@@ -27,8 +27,6 @@ STEPS = 1500
 LEARNING_RATE = 2e-3
 WEIGHT_DECAY = 0.05
 MAX_FRAMES = 40_000  # 740 MB, and about as many as the steps can use
-OTHER_SHARE = 0.2  # of each batch
-MAX_OTHER_PICTURES = 4096
 SAMPLE_FRAMES = 512
 MIN_RECOGNISED = 0.25  # mean probability within RECOGNISED_BINS of the label; a guess has 0.04
 RECOGNISED_BINS = 3
@@ -60,8 +58,8 @@ class FastTraining:
             load_weights(self.network, Path(recipe.weights or BUNDLED))
             zero_bin = self._adopt_zero(self._gather(labels, SAMPLE_FRAMES))
         bundled_zero_bin = zero_bin if recipe.weights is None and self.info.period_deg == 180 else None
-        count = min(MAX_OTHER_PICTURES, (recipe.steps or STEPS) * recipe.batch_size // 8)
-        self._others = Others(count, self.info, bundled_zero_bin, recipe.seed)
+        seen = (recipe.steps or STEPS) * recipe.batch_size
+        self._others = Others(seen, self.info, bundled_zero_bin, recipe.seed)
 
     def fit(
         self, labels: Sequence[Label], share: float, alike_axes: int, progress: Callable[[float], None]
@@ -69,7 +67,7 @@ class FastTraining:
         """Takes that share of the steps. `alike_axes` axes in each period share one probability."""
         frames = self._gather(labels, MAX_FRAMES)
         size, device = self._recipe.batch_size, best_device()
-        own_count = round((1 - OTHER_SHARE) * size)
+        own_count = round((1 - self._others.share) * size)
         steps = self._recipe.steps or (self._recipe.epochs or 0) * len(frames) // own_count or STEPS
         steps = max(1, round(share * steps))
 

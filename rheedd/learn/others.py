@@ -31,14 +31,29 @@ KIN: dict[float, tuple[str, ...]] = {
 MIRROR_PLANE_DEG = {120: 30.0}  # in the simulator's azimuth; a lab's zero is always on such a plane
 
 
+# Of each batch. Keeping what the bundled model knows takes little. Learning anew which surfaces are foreign
+# takes many scenes, or the network remembers the few instead.
+KNOWN_SHARE, NEW_SHARE = 0.2, 0.375
+KNOWN_USES, NEW_USES = 5, 2  # of each picture
+FOREIGN_SHARE = 0.8  # of the pictures; the rest are of the lab's kind
+MIN_PICTURES, MAX_PICTURES = 16, 20_000
+
+
 class Others:
-    def __init__(self, count: int, info: ModelInfo, bundled_zero_bin: int | None, seed: int) -> None:
-        """`bundled_zero_bin` is where the bundled model has the lab's zero, if it knows the surface."""
+    def __init__(self, seen: int, info: ModelInfo, bundled_zero_bin: int | None, seed: int) -> None:
+        """For a run that sees `seen` pictures in all.
+
+        `bundled_zero_bin` is where the bundled model has the lab's zero, if it knows the surface.
+        """
         self._either_zero = bundled_zero_bin is None
+        self.share, uses = (NEW_SHARE, NEW_USES) if self._either_zero else (KNOWN_SHARE, KNOWN_USES)
+        count = min(max(round(seen * self.share / uses), MIN_PICTURES), MAX_PICTURES)
         if bundled_zero_bin is None:
             kin = KIN[info.period_deg]
-            foreign, _, _ = _render(seed, count // 2, {k: SHARES[k] for k in SHARES if k not in kin})
-            related, azimuths_deg, _ = _render(seed + 1, count // 2, {k: SHARES[k] for k in kin})
+            foreign, _, _ = _render(
+                seed, round(FOREIGN_SHARE * count), {k: SHARES[k] for k in SHARES if k not in kin}
+            )
+            related, azimuths_deg, _ = _render(seed + 1, count - len(foreign), {k: SHARES[k] for k in kin})
             azimuths_deg -= MIRROR_PLANE_DEG.get(round(info.period_deg), 0.0)
             pictures = torch.cat([foreign, related])
             unknown = torch.full((len(foreign), BINS), 1 / BINS)
@@ -46,13 +61,13 @@ class Others:
         else:
             pictures, azimuths_deg, periods_deg = _render(seed, count, SHARES)
             targets = surface_targets(azimuths_deg, periods_deg).roll(-bundled_zero_bin, dims=1)
-        size = (info.preparation.height, info.preparation.width)
-        resized = functional.interpolate(pictures[:, None] / 255, size, mode="bilinear", antialias=True)
-        self._pictures, self._targets = resized.half().to(best_device()), targets.to(best_device())
+        self._size = (info.preparation.height, info.preparation.width)
+        self._pictures, self._targets = pictures.to(best_device()), targets.to(best_device())
 
     def draw(self, count: int) -> tuple[Tensor, Tensor]:
         chosen = torch.randint(len(self._pictures), (count,), device=self._pictures.device)
-        return self._pictures[chosen].float(), self._targets[chosen]
+        pictures = functional.interpolate(self._pictures[chosen, None] / 255, self._size, mode="bilinear")
+        return pictures, self._targets[chosen]
 
     def agreeing(self, logits: Tensor, targets: Tensor) -> Tensor:
         """The lab's zero may be either mirror plane. Its own videos decide, so these follow the network."""
