@@ -1,6 +1,7 @@
 """One recording in, one Analysis out: the work of both `rheedd analyze` and the daemon's worker."""
 
 import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,8 @@ from rheedd.frames.recording import read_clip
 from rheedd.results import Analysis
 from rheedd.text import encodable
 from rheedd.view import Preparation
+
+NETWORK_THREADS = min(os.cpu_count() or 1, 4)  # for recordings; a live frame gets one
 
 
 @dataclass(frozen=True)

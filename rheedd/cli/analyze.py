@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from rheedd.report.summary import Directions
     from rheedd.results import Analysis
 
-MAX_THREADS = 4
-
 
 class Method(StrEnum):
     default = "default"
@@ -44,7 +42,7 @@ def analyze(
     """
     # Read as numpy loads. On matrices this small, its threads would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from rheedd.analysis import analyze_video
+    from rheedd.analysis import NETWORK_THREADS, analyze_video
     from rheedd.config import load_config
     from rheedd.estimate.model import Model
     from rheedd.report.summary import or_axes
@@ -54,7 +52,7 @@ def analyze(
         raise typer.BadParameter("must be a number above 0", param_hint="--fps")
     config = load_config(config_file)
     paper_rpm = _paper_rpm(method, rpm, config.paper_rpm)
-    model = Model(model_file or config.model, threads=min(os.cpu_count() or 1, MAX_THREADS))
+    model = Model(model_file or config.model, threads=NETWORK_THREADS)
     preparation = model.preparation(config.crop, config.orientation)
     directions = or_axes(config.directions, model.info.period_deg)
     statuses = set()

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from rheedd.analysis import Evidence
 
 NICENESS = 10
-MAX_THREADS = 4
 PROGRESS_EVERY_S = 0.1
 
 
@@ -74,13 +73,11 @@ def _stand_back() -> None:
 
 class Worker:
     def __init__(self, parent: Line, config: Config, model_bytes: bytes) -> None:
-        from rheedd.analysis import analyze_video  # the daemon imports this module for its messages alone
+        from rheedd.analysis import NETWORK_THREADS, analyze_video  # too heavy for the daemon itself
 
         self._parent, self._config, self._analyze_video = parent, config, analyze_video
         _stand_back()  # after the imports, so that the start is prompt; before any thread, which inherits it
-        self._model, self._preparation = load_model(
-            config, model_bytes, min(os.cpu_count() or 1, MAX_THREADS)
-        )
+        self._model, self._preparation = load_model(config, model_bytes, NETWORK_THREADS)
         self.period_deg = self._model.info.period_deg
         self._progress_at = 0.0
         # A large network takes longer than decoding, and must not be taken for a hang.
