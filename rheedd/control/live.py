@@ -17,6 +17,7 @@ MAX_AHEAD_S = 0.25  # a frame from further in the future has a wrong clock
 CHECKPOINT_EVERY_S = 0.5
 RUN_CHECKPOINTS = 240
 RUNS = 8
+GLIMPSES = 24
 MAX_GAP_S = 30.0  # too short to change a wafer in
 SAME_RATE = 0.02
 MAX_JUMP_DEG = 2.0
@@ -111,6 +112,7 @@ class LiveView:
         self._runs: deque[Run] = deque(maxlen=RUNS)
         self._latest: Angle | None = None
         self._sight: Sight | None = None
+        self.glimpses: deque[Sight] = deque(maxlen=GLIMPSES)  # of the wafer at rest
         self._ahead_s = 0.0
 
     def add(self, now: float, angle: Angle, clock_s: float) -> None:
@@ -121,7 +123,11 @@ class LiveView:
         if angle.shadowed:
             joins = self.shadows and angle.frame_time - self.shadows[-1][1] < SHADOW_JOIN_S
             self.shadows.append((self.shadows.pop()[0] if joins else angle.frame_time, angle.frame_time))
-        if self._sight and not angle.shadowed:
+        due = not self.glimpses or angle.frame_time - self.glimpses[-1].time >= CHECKPOINT_EVERY_S
+        if self._sight and not self._sight.rate_deg_s and due:
+            self.glimpses.append(self._sight)
+        # In a shadow a turning wafer's estimate only coasts, while a resting one's is still measured.
+        if self._sight and not (angle.shadowed and self._sight.rate_deg_s):
             self._remember(self._sight)
 
     def silent(self, now: float) -> bool:
@@ -141,7 +147,7 @@ class LiveView:
     def at_rest(self, now: float) -> tuple[Sight, float] | None:
         """The present estimate of a wafer at rest, and since when it has been there."""
         sight = self.sight(now)
-        if isinstance(sight, str) or sight.rate_deg_s or sight.angle.shadowed:
+        if isinstance(sight, str) or sight.rate_deg_s:
             return None
         return sight, self._runs[-1].start_time
 

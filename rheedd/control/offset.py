@@ -7,10 +7,11 @@ of arrival. An offset is void after a new wafer or homing, once newer evidence d
 import math
 from dataclasses import dataclass, field
 
+from rheedd.angles import wrap
 from rheedd.control import evidence
 from rheedd.control.arming import Aim
 from rheedd.control.evidence import Evidence, Recording
-from rheedd.control.live import LiveView
+from rheedd.control.live import LiveView, Sight
 from rheedd.control.pairing import MAX_SEARCH_S, Pairing, Stretch, speeds_differ
 from rheedd.control.settings import StageSettings
 from rheedd.control.stagelog import StageLog
@@ -20,6 +21,7 @@ LIVE = "live"
 LIVE_REACH_S = 600.0
 RECORDINGS = 4  # kept for stage samples that come after the video
 EVIDENCE = 64
+GLIMPSE_S = 1.0
 USELESS_DEG = 10.0
 AS_GOOD = 1.1  # newer evidence replaces older unless its bound is this much wider
 
@@ -106,6 +108,8 @@ class Offsets:
         for name in self._unpaired & self._recordings.keys():
             self.add_recording(now, self._recordings[name])
         self._unpaired.clear()
+        for glimpse in live.glimpses:
+            self._check_against(now, glimpse)
 
     def best(self, now: float, aim: Aim | None = None) -> Evidence | str:
         fresh = [e for e in self._evidence if now - e.offset.capture_time <= self.settings.offset_max_age_s]
@@ -163,6 +167,18 @@ class Offsets:
             if pairing == evidence.CONTRADICTED:
                 self.withdraw(LIVE, stretches[0].start)
 
+    def _check_against(self, now: float, rest: Sight) -> None:
+        """A glimpse of the wafer at rest is too brief to pair, but enough to show up a wrong offset."""
+        stage = self.log.between(now, rest.time - GLIMPSE_S, rest.time + GLIMPSE_S)
+        if len(stage.times) < 2 or stage.clock_s > GLIMPSE_S:
+            return
+        for item in self._evidence:
+            offset = item.offset
+            apart_deg = rest.azimuth_deg - offset.sign * stage.angles_deg - offset.offset_deg
+            miss_deg = abs(wrap(apart_deg, min(offset.period_deg, rest.angle.period_deg))).min()
+            if offset.capture_time < rest.time and miss_deg > offset.uncertainty_deg + 2 * rest.bound_deg:
+                self.refute(offset.capture_time, f"the wafer at rest is {miss_deg:.1f}° from where it says")
+
     def _pair(self, now: float, stretches: list[Stretch]) -> Pairing | str:
         start = max(stretches[0].start - MAX_SEARCH_S, self.void_time)
         samples = self.log.between(now, start, stretches[-1].end + MAX_SEARCH_S)
@@ -180,15 +196,15 @@ class Offsets:
 
     def _add(self, new: Evidence) -> None:
         captured = new.offset.capture_time
-        if captured < self._superseded_time:
+        if captured <= self._superseded_time:
             return
         newer = [item for item in self._evidence if item.offset.capture_time > captured]
         older = [item for item in self._evidence if item.offset.capture_time <= captured]
         if not all(new.agrees_with(item) for item in newer):
-            self.refute(math.nextafter(captured, math.inf), "newer evidence disagrees with it")
+            self.refute(captured, "newer evidence disagrees with it")
             return
         if not all(new.agrees_with(item) for item in older):
-            self._superseded_time, older = captured, []
+            self._superseded_time, older = math.nextafter(captured, -math.inf), []
         kept = [item for item in older if not _replaces(new, item)]
         self._evidence = [*kept, new, *newer][-EVIDENCE:]
 

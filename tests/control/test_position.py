@@ -331,3 +331,17 @@ def test_a_position_that_was_handed_on_waits_to_be_measured_but_holds_up_no_othe
     rig.run(20)
     assert (rig.stop.state, rig.stop.target_deg) == ("done", 90)
     assert abs(rig.stop.error_deg) < 0.1
+
+
+@pytest.mark.parametrize("glimpse", [False, True])
+def test_a_standstill_that_is_dim_or_barely_seen_still_shows_up_a_wrong_clock(glimpse):
+    rig = Rig()
+    rig.stage_skew_s = -0.3
+    rig.run(30)
+    rig.turn(0)
+    rig.picture = {"shadowed": True}
+    rig.run(2.5 if glimpse else 8)
+    rig.picture = {"status": "no_lock"}
+    rig.run(2)
+    result = rig.position()
+    assert "at rest is 1.8°" in result if glimpse else abs(result) < 0.1
