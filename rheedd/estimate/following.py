@@ -71,7 +71,9 @@ class Following:
 
     def estimate(self) -> Fit:
         time_s, alarm_deg = self._history.time_s, self._alarm_deg(CHECKS)
-        bound_deg = max(self.rotation.bound_deg(time_s) + self._coasted_deg, alarm_deg)
+        # A picture that has stopped changing may be a wafer that has stopped.
+        stalled_deg = abs(self.line.rate_deg_s) * self._history.stalled_s
+        bound_deg = max(self.rotation.bound_deg(time_s) + self._coasted_deg + stalled_deg, alarm_deg)
         fit = verdict.verdict(
             self.line.at(time_s),
             bound_deg,

@@ -15,7 +15,7 @@ from rheedd.frames.prepare import usable
 
 MEMORY_S = 120.0
 MIN_VOTE_GAP_S = 0.04  # a faster camera adds cost and no knowledge
-SAME_PIXELS = 0.95  # not all of them: a frozen screen may still show a running clock
+SAME_PIXELS = 0.975  # not all of them: a frozen screen may still show a running clock
 REPEAT_S = 0.13  # a grabber repeats a frame or two; longer is a stall
 FROZEN_S = 0.6
 USUAL_LEVELS = 360
@@ -39,7 +39,13 @@ class History:
 
     @property
     def frozen(self) -> bool:
-        return not self.dark and self.time_s - self._changed_s > FROZEN_S
+        return self.stalled_s > FROZEN_S
+
+    @property
+    def stalled_s(self) -> float:
+        """How long the picture has not changed, once that is more than a repeated frame."""
+        unchanged_s = self.time_s - self._changed_s
+        return unchanged_s if unchanged_s > REPEAT_S else 0.0
 
     def add(self, time_s: float, picture: Pictures) -> bool:
         """True if the frame gave a vote that counts."""
@@ -53,7 +59,7 @@ class History:
         self._levels.append(level := float(brightness(picture)))
         self.dark = not usable(picture)
         self.shadowed = self.dark or level < SHADOW_SHARE * median(np.array(self._levels))
-        if self.dark or time_s - self._changed_s > REPEAT_S:
+        if self.dark or self.stalled_s:
             return False
         probabilities = self._model.probabilities(np.stack(self._clip), np.array([len(self._clip) - 1]))
         vote = Votes.cast(np.array([time_s]), probabilities, self._model.info)

@@ -94,6 +94,7 @@ def test_a_frozen_screen_is_not_a_resting_wafer(locked, clock):
     angles = track(clip_of(pictures), locked[0], 16)
     assert all(angle.status == "no_lock" and "frozen" in angle.reason for angle in angles[FPS:])
     assert all(angle.rate_deg_s != 0 for angle in angles)
+    assert {angle.status for angle in angles[3:]} == {"no_lock"}  # the wafer may have stopped instead
 
 
 @pytest.mark.parametrize("start_s", [5.0, 23.5])
