@@ -137,6 +137,8 @@ class Tracker:
         place = resting_place(sure, trail.azimuth_deg, self._period_deg) if sure else None
         if sure is None or place is None or abs(place.azimuth_deg - trail.azimuth_deg) > ON_TRAIL_DEG:
             return verdict.refusal(verdict.SPEED_CHANGED, self._period_deg)
+        if self._history.shadowed:
+            return verdict.refusal(verdict.SHADOWED, self._period_deg)
         stretch = trail.stretch
         times_s = self._history.votes.between(stretch.start_s, stretch.confirmed_s).times_s
         near_s = times_s[passes(place, stretch.line.at(times_s))]

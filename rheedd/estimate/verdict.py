@@ -14,6 +14,7 @@ UNFAMILIAR = (
 NOT_TURNING = "the picture does not turn: start the rotation, or check that the screen is not frozen"
 TOO_SHORT = "too little steady rotation has been seen yet"
 SPEED_CHANGED = "the speed is changing"
+SHADOWED = "the wafer seems to rest in a holder's shadow: turn it out of the shadow"
 NO_MIRROR = (
     "no mirror symmetry confirms the model's axes: watch more rotation; if that does not help, make a model "
     "for this chamber with `rheedd label` and `rheedd train`"

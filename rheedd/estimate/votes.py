@@ -18,7 +18,7 @@ PEAK_REACH_DEG = 4.0
 MIN_PEAK_REACH_BINS = 4
 TRAINED_VARIANCE_BINS = 1.0  # of the peak that the network is taught to give when it is sure
 DOUBT_SHARE = 0.55  # a peak widens about twice as much as its centre errs
-SURE = 0.6  # the probability that a frame must put in its peak to count
+SURE = 0.56  # the confidence at which a frame counts
 LEAN_FLOOR = 1e-3
 
 
@@ -27,7 +27,7 @@ class Votes:
     times_s: Doubles
     angles_deg: Doubles  # modulo half the period
     sigmas_deg: Doubles
-    confidence: Doubles  # the probability in the peak
+    confidence: Doubles  # the probability in the peak, from 0 for a flat answer to 1
     lean: Doubles  # log odds of that angle against the one half a period on
 
     @classmethod
@@ -38,8 +38,9 @@ class Votes:
         near = top[:, None] + np.arange(-reach, reach + 1)
         rows = np.arange(len(top))[:, None]
         here, there = (probabilities[rows, (near + shift) % BINS].astype(float) for shift in (0, HALF))
-        confidence = (here + there).sum(axis=1)
-        weights = (here + there) / confidence[:, None]
+        mass, chance = (here + there).sum(axis=1), min(near.shape[1] / HALF, 0.9)
+        confidence = ((mass - chance) / (1 - chance)).clip(0)
+        weights = (here + there) / mass[:, None]
         centres = (weights * near).sum(axis=1)
         doubt = ((weights * (near - centres[:, None]) ** 2).sum(axis=1) - TRAINED_VARIANCE_BINS).clip(0)
         sigmas_deg = np.sqrt((info.calibration.local_deg / 2) ** 2 + doubt * (DOUBT_SHARE * bin_deg) ** 2)

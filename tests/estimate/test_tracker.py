@@ -80,6 +80,16 @@ def test_it_coasts_through_a_shadow_with_a_growing_bound(locked):
     assert max(errors_deg(angles, STEADY)) < 0.3
 
 
+def test_a_picture_held_through_a_shadow_is_not_a_resting_wafer(locked):
+    tracker, pictures = locked
+    held = pictures[0] // 4 + np.random.default_rng(0).integers(
+        30, size=pictures[:FPS].shape, dtype=np.uint16
+    )
+    angles = track(clip_of([*held, *pictures[FPS : 2 * FPS]]), tracker, 16)
+    assert max(errors_deg(angles, STEADY)) < 0.3
+    assert angles[-1].status == "locked"
+
+
 def test_a_dark_screen_loses_the_lock(locked):
     angles = track(clip_of(locked[1][: 4 * FPS] * 0), locked[0], 16)
     assert angles[-1].status == "no_lock"
