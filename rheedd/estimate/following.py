@@ -61,7 +61,8 @@ class Following:
         if voted and not self._wild()[-1]:
             off_deg, sigma_deg = self._disagreement(LOST_VOTES)
             # In a deep shadow a codec holds on to the last picture, which looks like braking.
-            if LOST_DEG + 3 * sigma_deg < off_deg < self._wild_deg and not history.shadowed:
+            clear = len(history.sure.between(history.shadowed_s)) > LOST_VOTES
+            if LOST_DEG + 3 * sigma_deg < off_deg < self._wild_deg and clear:
                 return False
             # After a gap, the votes before it must not outvote the first one after it.
             if not self._alarm_deg(CHECKS[:1]) and self._disagreement(1)[0] < LOST_DEG + sigma_deg:

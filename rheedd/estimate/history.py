@@ -30,7 +30,7 @@ class History:
         self.clear()
 
     def clear(self) -> None:
-        self.time_s = self._changed_s = self._seen_s = -inf
+        self.time_s = self._changed_s = self._seen_s = self.shadowed_s = -inf
         self.votes = self.sure = Votes.none()
         self.dark = self.shadowed = False
         self._clip.clear()
@@ -59,6 +59,8 @@ class History:
         self._levels.append(level := float(brightness(picture)))
         self.dark = not usable(picture)
         self.shadowed = self.dark or level < SHADOW_SHARE * median(np.array(self._levels))
+        if self.shadowed:
+            self.shadowed_s = time_s
         if self.dark or self.stalled_s:
             return False
         probabilities = self._model.probabilities(np.stack(self._clip), np.array([len(self._clip) - 1]))
