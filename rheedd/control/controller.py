@@ -126,8 +126,7 @@ class Controller:
                     raise InputError(f"time is {request.time - now:.0f} s ahead of the daemon's clock")
                 self._known.offsets.add_sample(now, request)
             case messages.Wafer():
-                self._known.wafer = request.name or self._known.wafer
-                self._known.start_over(now, "the wafer was changed, or the stage homed")
+                self._known.change_wafer(now, request.name)
                 reply = {"wafer": self._known.wafer}
             case messages.Calibrate():
                 self._calibrate_until, self._known.calibrate_afresh = now + request.timeout_s, request.restart

@@ -45,12 +45,14 @@ class Recording:
     shadows: list[tuple[float, float]]
     stage_deg: float | None
     starts_parked: bool
+    dated: bool  # otherwise its times are guessed from the file's, which a copy renews
 
     @classmethod
     def of(cls, now: float, analysis: Analysis, sidecar: Sidecar, modified_time: float) -> "Recording":
         length_s = max((segment.end_s for segment in analysis.segments), default=0.0)
         start, clock_s = sidecar.start_time, sidecar.time_uncertainty_s
-        if start is None or start + length_s - now > MAX_AHEAD_S:
+        dated = start is not None and start + length_s - now <= MAX_AHEAD_S
+        if start is None or not dated:
             start, clock_s = min(modified_time, now) - length_s, UNKNOWN_CLOCK_S
         clock_s = max(clock_s, start + length_s - now)
         stretches = [
@@ -71,7 +73,7 @@ class Recording:
         parked = any(s.rate_deg_s == 0 and s.start - start <= PARKED_WITHIN_S + EDGE_S for s in stretches[:1])
         shadows = [(start + first, start + last) for first, last in analysis.shadows_s]
         end = min(start + length_s, now)
-        return cls(analysis.video, min(start, end), end, stretches, shadows, sidecar.stage_deg, parked)
+        return cls(analysis.video, min(start, end), end, stretches, shadows, sidecar.stage_deg, parked, dated)
 
 
 def best_resolved(stretches: list[Stretch]) -> list[Stretch]:

@@ -16,6 +16,8 @@ from rheedd.frames.sidecar import Sidecar
 from rheedd.messages import Json
 from rheedd.results import Analysis
 
+RETIRED_NAMES = 1000
+
 
 class Memory(BaseModel):
     """The stored form. Later releases only add keys, each with a default."""
@@ -30,6 +32,8 @@ class Memory(BaseModel):
     wafer: str | None = None
     wafer_time: float | None = None
     void_time: float | None = None
+    wafer_requested: bool = False
+    retired: tuple[str, ...] = ()
 
 
 class Knowledge:
@@ -43,6 +47,7 @@ class Knowledge:
         self.live = LiveView()
         self.offsets = Offsets(stage, kept.sign, kept.void_time or -math.inf)
         self.wafer, self._wafer_time = kept.wafer, kept.wafer_time
+        self._requested, self._retired = kept.wafer_requested, kept.retired
         self.calibrate_afresh = False
 
     def configure(self, now: float, stop: StopSettings, stage: StageSettings, new_picture: bool) -> None:
@@ -60,20 +65,24 @@ class Knowledge:
         self.offsets.reset(now, why)
         self._wafer_time = now
 
+    def change_wafer(self, now: float, name: str | None) -> None:
+        """A `wafer` request."""
+        self.start_over(now, "the wafer was changed, or the stage homed")
+        if name:
+            self._rename(name)
+            self._requested = True
+
     def add_video(
         self, now: float, analysis: Analysis, sidecar: Sidecar, modified_time: float, partial: bool
     ) -> Json:
         """Returns the fields that the `video` event gains."""
         recording = Recording.of(now, analysis, sidecar, modified_time)
-        if sidecar.wafer and (self._wafer_time is None or recording.start_time >= self._wafer_time):
-            if sidecar.wafer != self.wafer:
-                self.offsets.void(recording.start_time, f"{recording.name} is of a new wafer")
-            self.wafer, self._wafer_time = sidecar.wafer, recording.start_time
+        other_wafer = self._take_name(sidecar.wafer, recording) if sidecar.wafer else None
         wafer = sidecar.wafer or (self.wafer if recording.end_time >= self.offsets.void_time else None)
         if partial:
             return {"wafer": wafer, "stage_reason": "the file is not complete"}
-        if sidecar.wafer not in (None, self.wafer):
-            return {"wafer": wafer, "stage_reason": "it is of an earlier wafer"}
+        if other_wafer:
+            return {"wafer": wafer, "stage_reason": other_wafer}
         found = self.offsets.add_recording(now, recording)
         if isinstance(found, str):
             return {"wafer": wafer, "stage_reason": found}
@@ -83,6 +92,38 @@ class Knowledge:
             "stage_sign": found.offset.sign,
             "stage_uncertainty_deg": found.offset.uncertainty_deg,
         }
+
+    def _take_name(self, name: str, recording: Recording) -> str | None:
+        """None if the recording is of the present wafer, perhaps a new one; otherwise why it is not."""
+        if self._wafer_time is not None and recording.start_time < self._wafer_time:
+            if name == self.wafer:
+                return None
+            if recording.end_time < self._wafer_time:
+                self._retire(name)
+            return "it is of an earlier wafer"
+        if name != self.wafer:
+            if not recording.dated and (self._requested or name in self._retired):
+                # An old file copied in looks just like a change of wafer, so neither offset can be trusted.
+                doubt = (
+                    f"names wafer {name} in place of {self.wafer}, with no `start_time` to show that it is "
+                    "new: if that wafer is mounted, say so with `rheedd wafer`, and record again"
+                )
+                self.offsets.void(recording.start_time, f"{recording.name} {doubt}")
+                return f"it {doubt}"
+            self.offsets.void(recording.start_time, f"{recording.name} is of a new wafer")
+            self._rename(name)
+            self._requested = False
+        self._wafer_time = recording.start_time
+        return None
+
+    def _rename(self, name: str) -> None:
+        if self.wafer and self.wafer != name:
+            self._retire(self.wafer)
+        self.wafer = name
+
+    def _retire(self, name: str) -> None:
+        if name not in self._retired:
+            self._retired = (*self._retired, name)[-RETIRED_NAMES:]
 
     def add_trial(self, trial: Trial, calibration: bool) -> None:
         if calibration:
@@ -100,6 +141,8 @@ class Knowledge:
             "sign": self.offsets.fitted_sign,
             "wafer": self.wafer,
             "wafer_time": self._wafer_time,
+            "wafer_requested": self._requested,
+            "retired": self._retired,
             "void_time": self.offsets.void_time if math.isfinite(self.offsets.void_time) else None,
         }
         if all(getattr(self._stored, name) == value for name, value in facts.items()):
