@@ -4,6 +4,7 @@ Part of it outlasts a restart. No stop and no offset does: the stage may have be
 """
 
 import math
+from dataclasses import replace
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -17,6 +18,7 @@ from rheedd.messages import Json
 from rheedd.results import Analysis
 
 RETIRED_NAMES = 1000
+FILE_TICK_S = 0.02  # files are stamped from a coarser clock
 
 
 class Memory(BaseModel):
@@ -34,6 +36,7 @@ class Memory(BaseModel):
     void_time: float | None = None
     wafer_requested: bool = False
     retired: tuple[str, ...] = ()
+    mounted_time: float | None = None
 
 
 class Knowledge:
@@ -48,6 +51,7 @@ class Knowledge:
         self.offsets = Offsets(stage, kept.sign, kept.void_time or -math.inf)
         self.wafer, self._wafer_time = kept.wafer, kept.wafer_time
         self._requested, self._retired = kept.wafer_requested, kept.retired
+        self._mounted_time = kept.mounted_time  # of the latest request that changed the name
         self.calibrate_afresh = False
 
     def configure(self, now: float, stop: StopSettings, stage: StageSettings, new_picture: bool) -> None:
@@ -68,6 +72,7 @@ class Knowledge:
     def change_wafer(self, now: float, name: str | None) -> None:
         """A `wafer` request."""
         self.start_over(now, "the wafer was changed, or the stage homed")
+        self._mounted_time = now if name and name != self.wafer else None  # otherwise it is a homing
         if name:
             self._rename(name)
             self._requested = True
@@ -77,6 +82,8 @@ class Knowledge:
     ) -> Json:
         """Returns the fields that the `video` event gains."""
         recording = Recording.of(now, analysis, sidecar, modified_time)
+        if sidecar.wafer and sidecar.wafer == self.wafer and not recording.dated:
+            recording = self._after_mounting(recording)
         other_wafer = self._take_name(sidecar.wafer, recording) if sidecar.wafer else None
         wafer = sidecar.wafer or (self.wafer if recording.end_time >= self.offsets.void_time else None)
         if partial:
@@ -92,6 +99,18 @@ class Knowledge:
             "stage_sign": found.offset.sign,
             "stage_uncertainty_deg": found.offset.uncertainty_deg,
         }
+
+    def _after_mounting(self, recording: Recording) -> Recording:
+        """It names this wafer, so it is not from before the request, though its guessed start may be.
+
+        The name cannot tell on which side of a later homing it lies.
+        """
+        since = self._mounted_time
+        if since is None or since != self.offsets.void_time or recording.end_time < since - FILE_TICK_S:
+            return recording
+        return replace(
+            recording, start_time=max(recording.start_time, since), end_time=max(recording.end_time, since)
+        )
 
     def _take_name(self, name: str, recording: Recording) -> str | None:
         """None if the recording is of the present wafer, perhaps a new one; otherwise why it is not."""
@@ -143,6 +162,7 @@ class Knowledge:
             "wafer_time": self._wafer_time,
             "wafer_requested": self._requested,
             "retired": self._retired,
+            "mounted_time": self._mounted_time,
             "void_time": self.offsets.void_time if math.isfinite(self.offsets.void_time) else None,
         }
         if all(getattr(self._stored, name) == value for name, value in facts.items()):

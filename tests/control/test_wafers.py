@@ -2,7 +2,7 @@
 
 import pytest
 
-from rheedd.messages import Wafer
+from rheedd.messages import Stage, Wafer
 from tests.control.rig import Rig
 
 LENGTH_S = 40
@@ -63,3 +63,30 @@ def test_a_new_name_a_start_time_or_a_request_changes_the_wafer(rig):
         assert mounted(rig) == name
     rig.ask(Wafer(name="C2"))
     assert land(rig, "C2").stage_offset_deg is not None
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_recording_that_lands_just_after_its_wafer_was_named_counts(rig, restart):
+    land(rig, "C1")
+    rig.ask(Wafer(name="C2"))
+    rig.offset += 40
+    if restart:
+        rig.restart()
+    assert land(rig, "C2", after_s=2).stage_reason is None
+    assert abs(rig.position()) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("wafer", "options"), [(None, {}), ("C1", {}), ("C2", {"age_s": 3}), ("C2", {"dated": True})]
+)
+def test_but_not_without_the_name_nor_if_it_is_known_to_be_older(rig, wafer, options):
+    rig.ask(Wafer(name="C2"))
+    assert land(rig, wafer, after_s=2, **options).stage_offset_deg is None
+
+
+@pytest.mark.parametrize("homing", ["sample", None, "C2"])
+def test_nor_after_a_homing(rig, homing):
+    rig.ask(Wafer(name="C2"))
+    rig.now += 1
+    rig.ask(Stage(angle_deg=0.0, time=rig.now, homed=True) if homing == "sample" else Wafer(name=homing))
+    assert "homed" in land(rig, "C2", after_s=2).stage_reason
