@@ -89,7 +89,7 @@ class Controller:
     def on_stage(self, now: float, samples: Iterable[messages.StageSample]) -> None:
         for sample in samples:
             if sample.time - now <= MAX_SAMPLE_AHEAD_S:
-                self._known.offsets.add_sample(now, sample)
+                self._known.offsets.add_sample(now, sample, direct=False)
         self._advance(now)
 
     def on_video(
@@ -124,7 +124,7 @@ class Controller:
             case messages.Stage():
                 if request.time - now > MAX_SAMPLE_AHEAD_S:
                     raise InputError(f"time is {request.time - now:.0f} s ahead of the daemon's clock")
-                self._known.offsets.add_sample(now, request)
+                self._known.offsets.add_sample(now, request, direct=True)
             case messages.Wafer():
                 self._known.change_wafer(now, request.name)
                 reply = {"wafer": self._known.wafer}

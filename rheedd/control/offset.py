@@ -25,6 +25,7 @@ GLIMPSE_S = 1.0
 USELESS_DEG = 10.0
 AS_GOOD = 1.1  # newer evidence replaces older unless its bound is this much wider
 
+TOO_UNCERTAIN = "the clocks are too uncertain for one speed: it takes a standstill or a second speed"
 NOTHING_YET = (
     "no stage offset yet: it takes stage samples with a live picture, stage samples with a recording's "
     "`start_time`, or a recording that starts parked at a known `stage_deg`"
@@ -42,6 +43,7 @@ class Offsets:
     _recordings: dict[str, Recording] = field(default_factory=dict)
     _unpaired: set[str] = field(default_factory=set)
     _why_none: str = NOTHING_YET
+    _skew_s: float = 0.0
 
     def void(self, time: float, why: str) -> None:
         if time > self.void_time:
@@ -54,6 +56,7 @@ class Offsets:
         self.void_time = self._superseded_time = -math.inf
         self._evidence, self._recordings = [], {}
         self.log.clear()
+        self._skew_s = 0.0
         self.void(now, why)
 
     def refute(self, time: float, why: str) -> None:
@@ -62,11 +65,11 @@ class Offsets:
         self._evidence = [item for item in self._evidence if item.offset.capture_time > time]
         self._why_none = f"the stage offset is void: {why}"
 
-    def add_sample(self, now: float, sample: StageSample) -> None:
+    def add_sample(self, now: float, sample: StageSample, *, direct: bool) -> None:
         if sample.homed:
             # Its clock may be behind, and nothing from before the homing may pass for later.
             self.void(min(sample.time + sample.time_uncertainty_s, now), "the stage was homed")
-        if self.log.add(now, sample):
+        if self.log.add(now, sample, direct):
             self._unpaired.update(
                 name
                 for name, recording in self._recordings.items()
@@ -130,6 +133,13 @@ class Offsets:
             return f"the stage offset is known only modulo {period_deg:g}°; {hint}"
         return min(reversed(usable), key=lambda item: item.offset.uncertainty_deg)
 
+    def clock_hint(self) -> str:
+        """To append to a refusal: what the arrival of the samples last paired showed of their clock."""
+        if not self._skew_s:
+            return ""
+        side = "after" if self._skew_s > 0 else "before"
+        return f"; stage samples are stamped {abs(self._skew_s):.3f} s {side} they arrive: check their clock"
+
     def shadows_deg(self) -> list[tuple[float, float]]:
         return [shadow for item in self._evidence for shadow in item.shadows_deg]
 
@@ -162,7 +172,10 @@ class Offsets:
         if isinstance(pairing, Pairing):
             start, end = pairing.matches[0].stretch.start, min(pairing.matches[-1].stretch.end, now)
             self._add(evidence.as_evidence(pairing, LIVE, start, end, live.shadows))
-        elif pairing != evidence.NO_SAMPLES:
+        elif pairing == evidence.NO_SAMPLES:
+            if self._skew_s:
+                self._why_none = f"no stage offset from the live picture: {pairing}{self.clock_hint()}"
+        else:
             self._why_none = f"no stage offset from the live picture: {pairing}"
             if pairing == evidence.CONTRADICTED:
                 self.withdraw(LIVE, stretches[0].start)
@@ -182,6 +195,7 @@ class Offsets:
     def _pair(self, now: float, stretches: list[Stretch]) -> Pairing | str:
         start = max(stretches[0].start - MAX_SEARCH_S, self.void_time)
         samples = self.log.between(now, start, stretches[-1].end + MAX_SEARCH_S)
+        self._skew_s = samples.skew_s
         pairing = evidence.from_samples(stretches, samples, self.settings.sign or self.fitted_sign)
         if isinstance(pairing, str):
             return pairing
@@ -191,7 +205,7 @@ class Offsets:
         if pairing.clock_error_s is not None:
             self.log.doubt(now, pairing.clock_error_s)
         if pairing.bound_deg > USELESS_DEG:
-            return "the clocks are too uncertain for one speed: it takes a standstill or a second speed"
+            return TOO_UNCERTAIN + self.clock_hint()
         return pairing
 
     def _add(self, new: Evidence) -> None:

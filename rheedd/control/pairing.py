@@ -54,6 +54,7 @@ class Samples(NamedTuple):
     times: Floats
     angles_deg: Floats
     clock_s: float
+    skew_s: float = 0.0  # stamp minus arrival, where that belies the stated uncertainty
 
 
 @dataclass(frozen=True)

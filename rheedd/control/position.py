@@ -85,6 +85,7 @@ class PositionStop(Arming):
             return (
                 f"the stage offset is good to {offset.uncertainty_deg:.2f}°, and the tolerance is "
                 f"{tolerance_deg:g}°; it takes more than a full turn, and a low speed or a standstill"
+                f"{self._offsets.clock_hint()}"
             )
         stage_deg = offset.sign * (self.aim.target_deg - offset.offset_deg)
         if held_deg is None:

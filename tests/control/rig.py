@@ -28,6 +28,7 @@ class Rig:
         self.shadow = None  # the stage angle that a holder covers
         self.stage_skew_s = None  # None for no stage samples
         self.stage_clock_s = 0.002
+        self.stage_logged = False  # from a plugin, and so with no telling arrival times
         self.obeys = self.acknowledges = True
         self._next_frame = self._next_sample = START
         self.restart()
@@ -95,7 +96,11 @@ class Rig:
                 self.control.on_angle(self.now, self.angle(), self.clock_s)
             if self.stage_skew_s is not None and self.now >= self._next_sample:
                 self._next_sample = self.now + 0.5
-                self.ask(Stage(**dict(self.sample(self.now, self.stage_skew_s, self.stage_clock_s))))
+                sample = self.sample(self.now, self.stage_skew_s, self.stage_clock_s)
+                if self.stage_logged:
+                    self.control.on_stage(self.now, [sample])
+                else:
+                    self.ask(Stage(**dict(sample)))
         self.control.tick(self.now)
         self.collect()
 

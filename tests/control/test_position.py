@@ -137,7 +137,7 @@ def test_a_clock_error_that_cannot_be_pinned_down_never_gives_a_wrong_position(f
 
 def test_a_clock_that_was_found_wrong_is_not_believed_later():
     rig = Rig(rate=0)
-    rig.stage_skew_s, rig.stage_clock_s = -0.5, 0.02
+    rig.stage_skew_s, rig.stage_clock_s, rig.stage_logged = -0.5, 0.02, True
     rig.run(10)
     rig.turn(6)
     rig.run(700)
@@ -336,7 +336,7 @@ def test_a_position_that_was_handed_on_waits_to_be_measured_but_holds_up_no_othe
 @pytest.mark.parametrize("glimpse", [False, True])
 def test_a_standstill_that_is_dim_or_barely_seen_still_shows_up_a_wrong_clock(glimpse):
     rig = Rig()
-    rig.stage_skew_s = -0.3
+    rig.stage_skew_s, rig.stage_logged = -0.3, True
     rig.run(30)
     rig.turn(0)
     rig.picture = {"shadowed": True}
