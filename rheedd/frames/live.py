@@ -22,7 +22,7 @@ CLOSE_WAIT_S = 1.0
 class LiveFrame:
     time: float  # of exposure, in Unix seconds
     pixels: Frame
-    time_uncertainty_s: float | None = None  # if the sender gave one
+    time_uncertainty_s: float | None = None  # if the source knows it
 
 
 class LiveSource:
@@ -61,7 +61,8 @@ class LiveSource:
         while not self._closed.is_set():
             try:
                 if not is_camera(self._source):
-                    self._pass_on(replay_feed(self._source, self._fps, self._closed))
+                    # A replay's times are ours by definition, so no second clock can be off.
+                    self._pass_on(replay_feed(self._source, self._fps, self._closed), time_uncertainty_s=0.0)
                     # Starting again would look like a wafer that jumps.
                     self.problem = f"{self.name}: the replay has ended"
                     return
@@ -77,12 +78,12 @@ class LiveSource:
             self._closed.wait(self._retry_s)
             self._retry_s = min(2 * self._retry_s, LAST_RETRY_S)
 
-    def _pass_on(self, feed: Feed) -> None:
+    def _pass_on(self, feed: Feed, time_uncertainty_s: float | None = None) -> None:
         with closing(feed):
             for time, pixels in feed:
                 with self._changed:
                     if self._closed.is_set():
                         return
-                    self._newest = LiveFrame(time - self._delay_s, pixels)
+                    self._newest = LiveFrame(time - self._delay_s, pixels, time_uncertainty_s)
                     self.problem, self._retry_s = None, FIRST_RETRY_S
                     self._changed.notify_all()

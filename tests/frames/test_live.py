@@ -103,6 +103,7 @@ def test_a_replay_keeps_real_time_and_the_newest_frame_wins(tmp_path):
         last = source.read(0)
         assert looks_like(last, 18)
         assert started + 1 <= last.time + 0.25 <= time.time()
+        assert last.time_uncertainty_s == 0
         assert source.read(0.05) is None
 
 
