@@ -104,7 +104,8 @@ class Arming(ABC):
             self._advance(now)
 
     def next_deadline(self) -> float:
-        return self._looked_time + LOOK_EVERY_S
+        look = self._looked_time + LOOK_EVERY_S
+        return min(look, self.deadline) if self.deadline > self._looked_time else look
 
     def cancel(self, reason: str) -> None:
         self._move("cancelled", reason=reason, stop_time=None, stage_deg=None)
