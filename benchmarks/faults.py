@@ -47,7 +47,7 @@ def kills(folder: Path, scale: float) -> Goals:
             land()
             if not early:
                 daemon.wait_for_log("video", count=dice.randint(1, 2))
-            # The instants just after an event, before the ledger has it, get their share of kills.
+            # The instants just after an event get their share of kills.
             time.sleep(dice.uniform(0, start_s if early else dice.choice((0, 0.5))))
             daemon.stop(signal.SIGKILL)
             busy += len(results(daemon)) < len(names)
@@ -60,19 +60,19 @@ def kills(folder: Path, scale: float) -> Goals:
         daemon.stop()
         hear(events)
     stored = Counter(entry["video"] for entry in results(daemon) if entry["frames"])
-    sent = [_result(video) for video in events.of("video")]
-    heard = {*sent, *(_result(status["video"]) for status in events.of("status") if status["video"])}
-    told = Counter(name for name, *_ in heard)
+    sent = Counter(video["video"] for video in events.of("video"))
+    shown = {status["video"]["video"] for status in events.of("status") if status["video"]}
+    lost, twice = len(set(names) - stored.keys()), stored.total() - len(stored)
+    repeated, cut_off = sent.total() - len(sent), stored.keys() - sent.keys()
     yield Goal(f"{count} kills, {len(names)} videos", f"{busy} kills left work undone")
-    for what, found in (("in the ledger", stored), ("at a subscriber", told)):
-        lost, twice = len(set(names) - found.keys()), sum(times > 1 for times in found.values())
-        yield Goal(f"  {what}", f"{lost} lost, {twice} with two results", "0 and 0", not lost and not twice)
-    yield Goal("  heard only through `status`", str(len(heard - set(sent))))
-    yield Goal("  the same result sent again", str(len(sent) - len(set(sent))))
-
-
-def _result(video: dict) -> tuple:
-    return video["video"], video["revision"], video["status"]
+    yield Goal("  in the ledger", f"{lost} lost, {twice} with two results", "0 and 0", not lost and not twice)
+    yield Goal("  events sent again", str(repeated), "0", not repeated)
+    yield Goal(
+        "  stored, but the event cut off",
+        f"{len(cut_off)}, of which `status` showed {len(cut_off & shown)}",
+        "at most one a kill",
+        len(cut_off) <= count,
+    )
 
 
 def idle(folder: Path, scale: float) -> Goals:

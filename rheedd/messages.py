@@ -34,7 +34,7 @@ class Envelope(Message):
     version: int = Field(default=SCHEMA, serialization_alias="schema", description="The format, now 1")
     boot_id: str = Field(description="Changes when the daemon restarts")
     seq: int = Field(description="Counted for each topic")
-    time: float = Field(description="When it was sent")
+    time: float = Field(description="When it was sent; for `video`, when it went to the ledger just before")
 
 
 class Video(Analysis):

@@ -73,7 +73,7 @@ class Daemon:
         self._crew = Crew(config, self._wiring)
         resources.callback(lambda: self._crew.close())
         period_deg = self._crew.prepare(live_too=True)
-        self._hub = Hub(config, period_deg, self._publisher, self._ledger, self._health)
+        self._hub = Hub(config, period_deg, self._publisher, self._ledger, self._health, self._loop.post_slow)
         self._hub.plugins = self._crew.plugins
         self._loop.on_readable(requests.socket, partial(requests.answer_one, self._hub.on_request))
         self._loop.on_readable(self._publisher.socket, self._greet_subscriber)

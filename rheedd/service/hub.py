@@ -1,22 +1,26 @@
 """Feeds the stop logic, and sends what comes of it to subscribers, then plugins, the log and the ledger.
 
-All of it runs on the loop's thread.
+A video's result alone goes to the ledger first, so that no restart can send it again. All of it runs on the
+loop's thread, except the wait for that write.
 """
 
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from pydantic import BaseModel
 
 from rheedd import messages
 from rheedd.config import Config
 from rheedd.control.controller import Controller
-from rheedd.messages import Health, Json, StageSample, Status
+from rheedd.messages import Health, Json, StageSample, Status, Video
 from rheedd.results import Angle
 from rheedd.service.hooks import Plugin
 from rheedd.service.ledger import Ledger
 from rheedd.service.live import NO_PICTURE_S
 from rheedd.service.log import log
+from rheedd.service.loop import Call
 from rheedd.service.publisher import Publisher
 from rheedd.service.story import Story
 from rheedd.service.tracking import Tracked
@@ -26,6 +30,7 @@ CONTROL_MEMORY = "control"
 MIN_DISARMING_STEP_S = 0.1  # after a smaller step of the clock, a new lock is enough
 QUIET_BEFORE_NOW_S = 0.25
 QUIET_AFTER_NOW_S = 0.05  # other threads still have to pass it on
+STORE_WITHIN_S = 1.0  # after that a result is published all the same, as on a full disk
 
 
 def new_controller(config: Config, period_deg: float, boot_id: str, memory: str | None = None) -> Controller:
@@ -42,6 +47,7 @@ class Hub:
         publisher: Publisher,
         ledger: Ledger,
         health: Callable[[], dict[str, Health]],
+        post: Callable[[Call], None],
     ) -> None:
         self.plugins: Sequence[Plugin] = ()
         self.epoch = 0  # rises when the tracker must forget what it has seen
@@ -51,6 +57,8 @@ class Hub:
         self._publisher, self._ledger, self._health = publisher, ledger, health
         if ledger.last_video:  # for a subscriber that missed it when the daemon was killed
             publisher.latest["video"] = ledger.last_video
+        self._post, self._waiter = post, ThreadPoolExecutor(1, "ledger wait")
+        self._unsent: deque[tuple[Json, Video, float | None]] = deque()
         self._story = Story()
         self._wafer = self._controller.status(time.time()).wafer
         self._angle: Angle | None = None
@@ -89,11 +97,20 @@ class Hub:
             revision=known.revision,
             partial=finding.partial,
         )
-        # Sent before it is stored: a kill in between repeats the event, where the other order would lose it.
-        event = self._send("video", video)
         self._flush()
-        self._story.video(video, finding.analysis_s)
+        event = self._publisher.numbered("video", video)
         self._ledger.save_video(known, (sidecar and sidecar.start_time) or modified_time, event)
+        self._unsent.append((event, video, finding.analysis_s))
+        self._waiter.submit(self._await_ledger, time.monotonic() + STORE_WITHIN_S)
+
+    def _await_ledger(self, deadline: float) -> None:
+        self._ledger.flush(deadline - time.monotonic())
+        self._post(self._send_video)
+
+    def _send_video(self) -> None:
+        event, video, analysis_s = self._unsent.popleft()
+        self._deliver("video", event)
+        self._story.video(video, analysis_s)
 
     def on_samples(self, samples: list[StageSample]) -> None:
         self._controller.on_stage(time.time(), samples)
@@ -122,6 +139,9 @@ class Hub:
     def shut_down(self) -> None:
         self._controller.shut_down(time.time())
         self._flush()
+        self._waiter.shutdown()
+        while self._unsent:  # the loop has ended, and the next start will find these in the ledger
+            self._send_video()
 
     def seconds_to_deadline(self) -> float | None:
         deadline = self._controller.next_deadline()
@@ -170,10 +190,14 @@ class Hub:
             self._ledger.save_stop(self._wafer, event)
 
     def _send(self, topic: str, body: BaseModel) -> Json:
-        event = self._publisher.publish(topic, body)
+        event = self._publisher.numbered(topic, body)
+        self._deliver(topic, event)
+        return event
+
+    def _deliver(self, topic: str, event: Json) -> None:
+        self._publisher.send(topic, event)
         for plugin in self.plugins:
             plugin.deliver(topic, event)
-        return event
 
 
 def _unlocked(angle: Angle, why: str) -> Angle:

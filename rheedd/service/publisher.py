@@ -26,11 +26,19 @@ class Publisher:
         self._sent: Counter[str] = Counter()
 
     def publish(self, topic: str, body: BaseModel) -> Json:
-        message = event(body, boot_id=self.boot_id, seq=self._sent[topic] + 1, time=time.time())
-        self.socket.send_multipart([topic.encode(), encode(message)])
-        self._sent[topic] += 1
-        self.latest[topic] = message
+        message = self.numbered(topic, body)
+        self.send(topic, message)
         return message
+
+    def numbered(self, topic: str, body: BaseModel) -> Json:
+        """The topic's next event, for `send`."""
+        message = event(body, boot_id=self.boot_id, seq=self._sent[topic] + 1, time=time.time())
+        self._sent[topic] += 1
+        return message
+
+    def send(self, topic: str, message: Json) -> None:
+        self.socket.send_multipart([topic.encode(), encode(message)])
+        self.latest[topic] = message
 
     def unnumbered(self, topic: str, body: BaseModel) -> Json:
         """As an event that is not published: it repeats the topic's latest number."""

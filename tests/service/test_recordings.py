@@ -14,7 +14,7 @@ import pytest
 from rheedd.angles import wrap
 from rheedd.service.history import entries
 from rheedd.service.launch import DaemonProcess
-from tests.service.rig import QUICK_WATCH, Subscriber, child, eventually
+from tests.service.rig import PATIENCE_S, QUICK_WATCH, Subscriber, child, eventually
 
 DAY_S = 86_400
 
@@ -166,13 +166,42 @@ def test_a_share_that_vanishes_and_returns_loses_and_repeats_nothing(daemon, eve
     assert daemon.wait_for_log("recovered")["part"] == "watcher"
 
 
-def test_a_locked_ledger_delays_no_event_and_loses_no_result(daemon, events, videos):
+def test_a_locked_ledger_withholds_no_event_and_loses_no_result(daemon, events, videos):
     with closing(sqlite3.connect(daemon.config_path.parent / "state/ledger.sqlite", timeout=30)) as db:
         db.execute("BEGIN EXCLUSIVE")
         (daemon.videos / "locked.mkv").write_bytes(videos["short"])
         events.next("video", video="locked.mkv")
         events.next("status", lambda status: not status["health"]["ledger"]["ok"])
     eventually(lambda: stored(daemon, "locked.mkv"))
+
+
+def test_a_kill_on_hearing_a_result_never_repeats_it(tmp_path, videos):
+    with DaemonProcess(tmp_path, watch=QUICK_WATCH) as daemon, Subscriber(daemon.events_address) as events:
+        for name in ("a.mkv", "b.mkv"):
+            (daemon.videos / name).write_bytes(videos["short"])
+            video = events.next("video", video=name)
+            daemon.stop(signal.SIGKILL)
+            assert stored(daemon, name)[0].items() >= video.items()
+            daemon.start()
+            status = events.next("status", lambda status, old=video: status["boot_id"] != old["boot_id"])
+            assert status["video"] == video
+        settle(daemon, events, videos)
+        assert [video["video"][:6] for video in events.of("video")] == ["a.mkv", "b.mkv", "marker"]
+
+
+def test_a_result_that_waits_for_the_ledger_is_still_sent_at_a_shutdown(tmp_path, videos):
+    with DaemonProcess(tmp_path, watch=QUICK_WATCH) as daemon, Subscriber(daemon.events_address) as events:
+        settle(daemon, events, videos)
+        with closing(sqlite3.connect(tmp_path / "state/ledger.sqlite", timeout=30)) as db:
+            db.execute("BEGIN EXCLUSIVE")
+            (daemon.videos / "last.json").write_text('{"wafer": "C5"}')
+            (daemon.videos / "last.mkv").write_bytes(videos["short"])
+            with daemon.client() as client:
+                eventually(lambda: client.status()["wafer"] == "C5")
+            daemon.process.terminate()
+            events.next("video", video="last.mkv")
+        assert daemon.process.wait(PATIENCE_S) == 0
+        assert stored(daemon, "last.mkv")
 
 
 def test_backfill_order_and_restarts(tmp_path, videos):
@@ -192,7 +221,8 @@ def test_backfill_order_and_restarts(tmp_path, videos):
     }.items():
         put(name, age_s)
     with daemon:
-        eventually(lambda: len(stored(daemon)) == 3)
+        daemon.wait_for_log("video", count=3)
+        assert len(stored(daemon)) == 3
         assert told() == ["latest.mkv", "dawn.mkv", "night.mkv"]
         worker = child(daemon, "worker")
         daemon.stop(signal.SIGKILL)
