@@ -37,7 +37,7 @@ def one_turn(clip: Clip, azimuths_deg: Angles) -> NDArray[np.intp]:
     turned_deg = azimuths_deg * np.sign(azimuths_deg[-1] - azimuths_deg[0])
     start_deg = max(min(0.0, turned_deg[-1] - 360), turned_deg[0])
     inside = np.flatnonzero((turned_deg >= start_deg) & (turned_deg <= start_deg + 360))
-    return inside[np.array([well_exposed(clip.pictures[number]) for number in inside], bool)]
+    return np.array([number for number in inside if well_exposed(clip.pictures[number])], np.intp)
 
 
 def residuals(predicted_deg: Angles, turned_deg: Angles, sign: int, period_deg: float) -> Angles:
