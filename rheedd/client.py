@@ -269,7 +269,10 @@ class Client:
         with self._subscribed("stop") as socket:
             boot_id = self._receive(socket)[1]["boot_id"]
             fields = {"request_id": uuid.uuid4().hex, "azimuth_deg": azimuth, "mode": mode, **options}
-            stop_id = self._arm({"timeout_s": timeout_s, **fields})["id"]
+            reply = self._arm({"timeout_s": timeout_s, **fields})
+            stop_id, stop = reply["id"], reply.get("stop")
+            if stop and stop["state"] == "cancelled":  # between our first attempt and its repeat
+                raise NotStopped(f"the stop ended as cancelled: {stop['reason']}", stop)
             try:
                 yield self._states(socket, boot_id, stop_id, time.perf_counter() + timeout_s)
             except BaseException:

@@ -171,7 +171,8 @@ class StopAt(Input):
         default=None, gt=0, le=MAX_TOLERANCE_DEG, description="Instead of `stop.tolerance_deg`"
     )
     request_id: Name | int | None = Field(
-        default=None, description="A repeat of it does not arm a second stop"
+        default=None,
+        description="Until the time-out, a repeat gets the same stop, even if that was cancelled",
     )
 
 

@@ -1,11 +1,12 @@
 """Commands that talk to the daemon: `stop-at`, `cancel`, `status` and `wafer`."""
 
 import json
+import math
 import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -28,7 +29,24 @@ class NoStop(RheeddError):
     exit_code = EXIT_NO_RESULT
 
 
-Azimuth = Annotated[str, typer.Argument(metavar="AZIMUTH", help="Degrees, or a name from `directions`.")]
+def _azimuth(text: str) -> str:
+    if not text or text.startswith("--"):
+        raise typer.BadParameter(f"{text!r} is neither an azimuth nor an option")
+    with suppress(ValueError):  # it may be a name
+        if not math.isfinite(float(text)):
+            raise typer.BadParameter("must be a finite number, or a name")
+    return text
+
+
+def _positive(value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise typer.BadParameter("must be a finite number above 0")
+    return value
+
+
+Azimuth = Annotated[
+    str, typer.Argument(metavar="AZIMUTH", callback=_azimuth, help="Degrees, or a name from `directions`.")
+]
 
 
 @contextmanager
@@ -72,10 +90,14 @@ def stop_at(
     mode: Annotated[
         Mode, typer.Option(help="Wait for the moment to stop, or print the stage angle.")
     ] = Mode.timed,
-    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="Give up after this.")] = 120.0,
-    period: Annotated[float | None, typer.Option(metavar="DEG", help="90 if either axis will do.")] = None,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", callback=_positive, help="Give up after this.")
+    ] = 120.0,
+    period: Annotated[
+        float | None, typer.Option(metavar="DEG", callback=_positive, help="90 if either axis will do.")
+    ] = None,
     tolerance: Annotated[
-        float | None, typer.Option(metavar="DEG", help="Instead of stop.tolerance_deg.")
+        float | None, typer.Option(metavar="DEG", callback=_positive, help="Instead of stop.tolerance_deg.")
     ] = None,
     acknowledge: Annotated[
         bool, typer.Option("--acknowledge", help="Timed: the caller will stop the motor, so learn the lead.")

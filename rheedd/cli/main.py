@@ -41,7 +41,8 @@ def build(names: list[str]) -> typer.Typer:
 
     for name in names:
         module = import_module(f"rheedd.cli.{COMMANDS[name]}")
-        app.command(name)(getattr(module, name.replace("-", "_")))
+        settings = {"ignore_unknown_options": name == "stop-at"}  # or `-10` would be taken for an option
+        app.command(name, context_settings=settings)(getattr(module, name.replace("-", "_")))
     return app
 
 

@@ -1,5 +1,6 @@
 """One arming is one stop: its aim, its states and their legal moves."""
 
+import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -68,8 +69,12 @@ def azimuth_of(azimuth: float | str, directions: Mapping[str, float]) -> float:
     if not isinstance(azimuth, str):
         return azimuth
     if azimuth not in directions:
-        known = ", ".join(directions) or "none"
-        raise InputError(f"no direction is named {azimuth!r}; `directions` in the configuration has: {known}")
+        # No number is suggested: pasted unread, it would stop the wafer on another axis.
+        entries = {name: f"{deg:.10g}" for name, deg in directions.items()} | {azimuth: "DEGREES"}
+        line = ", ".join(f"{json.dumps(name, ensure_ascii=False)}: {deg}" for name, deg in entries.items())
+        raise InputError(
+            f"no direction is named {azimuth!r}; add it to the configuration: directions: {{{line}}}"
+        )
     return directions[azimuth]
 
 

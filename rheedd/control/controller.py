@@ -45,6 +45,7 @@ class Controller:
         self._directions, self._period_deg, self._boot_id = dict(directions), period_deg, boot_id
         self._stop: Arming | None = None
         self._request: StopAt | None = None  # None for a standing stop, from `always_at`
+        self._asked: tuple[StopAt, Arming] | None = None  # the latest request, which a retry may repeat
         self._count = 0
         self._events: list[Stop] = []
         self._standing_paused = False
@@ -181,10 +182,10 @@ class Controller:
 
     def _stop_at(self, now: float, request: StopAt) -> Arming:
         aim, last = self._aim(request), self._stop
-        if last and self._repeats(now, request, last):
-            if (aim, request.mode) != (last.aim, last.message.mode):
-                raise InputError(f"request_id repeats that of stop {last.message.id}, which has another aim")
-            return last
+        if same := self._repeated(now, request):
+            if (aim, request.mode) != (same.aim, same.message.mode):
+                raise InputError(f"request_id repeats that of stop {same.message.id}, which has another aim")
+            return same
         if request.mode == "timed" and not self._can_time(now):
             raise InputError(NO_LEAD)
         if isinstance(last, PositionStop):
@@ -193,17 +194,22 @@ class Controller:
         if last and last.active:
             raise InputError(f"stop {last.message.id} is still {last.message.state}: wait, or cancel it")
         self._request, self._standing_paused = request, False
-        return self._arm(now, request)
+        stop = self._arm(now, request)
+        self._asked = request, stop
+        return stop
 
     def _drop_standing(self, why: str) -> None:
         if self._stop and self._stop.cancellable and self._request is None:
             self._stop.cancel(why)
 
-    def _repeats(self, now: float, request: StopAt, last: Arming) -> bool:
-        """A retry may arrive after its stop was carried out, and must not make a second one."""
-        if request.request_id is None or not self._request or request.request_id != self._request.request_id:
-            return False
-        return last.active or (last.message.state in ("done", "failed") and now < last.deadline)
+    def _repeated(self, now: float, request: StopAt) -> Arming | None:
+        """A retry may arrive after its stop was carried out or cancelled, and must not make a second one."""
+        if request.request_id is None or not self._asked:
+            return None
+        first, stop = self._asked
+        return (
+            stop if request.request_id == first.request_id and (stop.active or now < stop.deadline) else None
+        )
 
     def _aim(self, request: StopAt) -> Aim:
         return Aim.of(request, self._directions, self._period_deg, self._known.lead.settings.tolerance_deg)

@@ -2,7 +2,7 @@ import pytest
 
 from rheedd.control.settings import StopSettings
 from rheedd.errors import ConfigError, InputError
-from rheedd.messages import Cancel, Stopped, Wafer
+from rheedd.messages import Cancel, StopAt, Stopped, Wafer
 from tests.control.rig import LEAD, Rig
 
 
@@ -163,6 +163,23 @@ def test_one_stop_at_a_time_but_a_repeat_gets_the_same_one():
     rig.run(60, until=["done"])
     assert rig.arm(request_id="r") == first
     assert rig.arm(request_id="s") != first
+
+
+@pytest.mark.parametrize("standing", [{}, {"always_at": 90}])
+def test_a_repeat_after_cancel_gets_the_cancelled_stop(standing):
+    rig = Rig(LEAD | standing)
+    first = rig.arm(request_id="r")
+    rig.ask(Cancel(id=first))
+    count = len(rig.events)
+    reply = rig.ask(StopAt(azimuth_deg=0.0, request_id="r"))
+    assert (reply["id"], reply["stop"]["state"], len(rig.events)) == (first, "cancelled", count)
+    assert rig.arm(request_id="s") != first
+
+
+def test_an_unknown_direction_is_refused_with_the_line_to_add():
+    with pytest.raises(InputError) as refusal:
+        Rig().arm("[100]")
+    assert str(refusal.value).endswith('directions: {"[110]": 0, "[1-10]": 90, "[100]": DEGREES}')
 
 
 def test_cancel_with_an_id_spares_other_stops():

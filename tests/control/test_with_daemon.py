@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 import pytest
 import yaml
 
+from rheedd.client import NotStopped
 from rheedd.frames.sidecar import Sidecar
 from rheedd.service.launch import DaemonProcess
 from rheedd.sim.chamber import Chamber
@@ -85,6 +86,26 @@ def test_the_first_day_page_leads_to_a_stopped_wafer_with_no_live_picture(tmp_pa
         assert rheedd(tmp_path, *shown("wafer")).returncode == 0
         void = rheedd(tmp_path, *shown("stop-at"), "--timeout", "0.2")
         assert (void.returncode, void.stdout) == (3, "") and "wafer was changed" in void.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["nan", "-inf", "--jsn", "0 --mod position", "0 --timeout 0", "0 --timeout nan", "0 --tolerance -1"],
+)
+def test_a_bad_number_or_option_is_a_usage_error(tmp_path, arguments):
+    done = rheedd(tmp_path, "stop-at", *arguments.split(), "--config", "missing.yaml")
+    assert (done.returncode, done.stdout) == (2, "")
+
+
+def test_a_negative_azimuth_is_taken_and_a_cancelled_stop_is_not_armed_again(tmp_path):
+    with DaemonProcess(tmp_path) as daemon, daemon.client() as client:
+        with start(daemon, "stop-at", "-10.5", "--mode", "position", "--timeout", "0.2", "--json") as asking:
+            assert json.loads(asking.communicate(timeout=60)[0])["target_deg"] == 169.5
+        first = client.request("stop_at", azimuth_deg=0, mode="position", request_id="r")["id"]
+        client.cancel()
+        with pytest.raises(NotStopped, match="cancelled") as ended:
+            client.move_to(0, move=pytest.fail, request_id="r")
+        assert ended.value.stop["id"] == client.status()["stop"]["id"] == first
 
 
 def test_cancel_and_termination_end_a_waiting_stop_at(tmp_path):
