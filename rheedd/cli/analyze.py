@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rheedd.cli.options import AsJson, ConfigFile, ModelFile, progress_bar
+from rheedd.cli.outputs import prepare_output
 from rheedd.errors import EXIT_FAILED, EXIT_NO_RESULT, InputError
 from rheedd.text import encodable, printable
 
@@ -76,9 +77,10 @@ def analyze(
             from rheedd.report.video import write_report  # matplotlib takes longer than a short analysis
 
             try:
+                prepare_output(report / f"{report_name}.png", videos)
                 picture = write_report(report, analysis, evidence, directions, report_name)
                 _note(f"report: {picture}")
-            except OSError as error:
+            except (InputError, OSError) as error:
                 _note(f"rheedd: no report for {video}: {error}")
                 statuses.add("error")
         del evidence  # or two clips would be held at once

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rheedd.cli.outputs import check_ending, prepare_output
 from rheedd.text import printable
 
 if TYPE_CHECKING:
@@ -18,9 +19,11 @@ def check_video(video: Path, config: "Config", picture: Path | None) -> bool:
     from rheedd.estimate.model import Model
     from rheedd.report.camera import draw_survey, survey
 
+    picture = picture or Path(f"{video.absolute().stem}-crop.png")
+    check_ending(picture, [".png"], "--output")
+    prepare_output(picture, [video])
     model = Model(config.model)
     found = survey(video, model, model.preparation(config.crop, config.orientation), config.fps)
-    picture = picture or Path(f"{video.absolute().stem}-crop.png")
     draw_survey(picture, found)
     for line in [*_findings(found), f"The crop is drawn in {picture}"]:
         print(printable(line))

@@ -11,6 +11,7 @@ import typer
 from rheedd.cli import learning
 from rheedd.cli.learning import RecipeName, degrees, note
 from rheedd.cli.options import AsJson, ConfigFile, ModelFile, progress_bar
+from rheedd.cli.outputs import check_ending, prepare_output
 from rheedd.errors import InputError
 
 if TYPE_CHECKING:
@@ -101,11 +102,13 @@ def _evaluate_model(
     from rheedd.estimate.model import Model
     from rheedd.learn.scoring import PER_FRAME, score_video, summarise
 
-    if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise typer.BadParameter("must end in .png, .pdf or .svg", param_hint="--plot")
+    labels = learning.labels_of(label_file, period)
+    if plot:
+        check_ending(plot, [".png", ".pdf", ".svg"], "--plot")
+        prepare_output(plot, [label.video for label in labels])
     model = Model(model_file)
     preparation = model.preparation(config.crop, config.orientation)
-    labels, seen = _unseen(label_file, learning.labels_of(label_file, period), model)
+    labels, seen = _unseen(label_file, labels, model)
     if not trust_labels:
         labels = learning.checked(label_file, labels, preparation, config.fps)
     scores = []
@@ -121,7 +124,6 @@ def _evaluate_model(
     if plot:
         from rheedd.learn.plots import plot_evaluation
 
-        plot.parent.mkdir(parents=True, exist_ok=True)
         plot_evaluation(scores, plot)
 
 

@@ -1,7 +1,6 @@
 """`rheedd label`: labels for a folder of videos, from their own symmetry."""
 
 import math
-import os
 import shutil
 from itertools import count
 from pathlib import Path
@@ -11,6 +10,7 @@ import typer
 
 from rheedd.cli.learning import degrees, note, print_table
 from rheedd.cli.options import ConfigFile, progress_bar
+from rheedd.cli.outputs import check_ending, prepare_output
 from rheedd.errors import EXIT_NO_RESULT, InputError
 
 if TYPE_CHECKING:
@@ -55,14 +55,13 @@ def label(
         raise typer.BadParameter("must be a speed, such as 1", param_hint="--rpm")
     if fps is not None and not 0 < fps < math.inf:
         raise typer.BadParameter("must be a number above 0", param_hint="--fps")
-    if output.suffix.lower() != ".csv":
-        raise typer.BadParameter("must end in .csv", param_hint="--output")
+    check_ending(output, [".csv"], "--output")
     config = load_config(config_file)
     names = _find_videos(folder)
     picks = dict(_pick(text, folder, names) for text in zero or [])
-    output.parent.mkdir(parents=True, exist_ok=True)
-    if not os.access(output.parent, os.W_OK):
-        raise InputError(f"{output.parent}: cannot write there; name another file with -o")
+    sheet = output.with_name(f"{output.stem}-sheet.png")
+    for path in (sheet, output):
+        prepare_output(path, names)
 
     preparation = Preparation(crop=config.crop or Crop(), orientation=config.orientation or Orientation())
     job = Job(preparation, period, fps or config.fps)
@@ -75,7 +74,6 @@ def label(
     if kept := _keep_earlier(output, labels_text(labelling.rows, output.parent)):
         note(f"{output} held something else, which is now in {kept}")
     write_labels(output, labelling.rows)
-    sheet = output.with_name(f"{output.stem}-sheet.png")
     write_sheet(sheet, labelling, job)
     labelled = sum(isinstance(row, Label) for row in labelling.rows)
     _print(labelling, f"Labelled {labelled} of {len(names)} in {output}. Check them on {sheet}.")

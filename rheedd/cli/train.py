@@ -1,7 +1,6 @@
 """`rheedd train`: a lab's own model."""
 
 import json
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +9,7 @@ import typer
 from rheedd.cli import learning
 from rheedd.cli.learning import RecipeName
 from rheedd.cli.options import AsJson, ConfigFile, progress_bar
-from rheedd.errors import InputError
+from rheedd.cli.outputs import check_ending, prepare_output
 
 if TYPE_CHECKING:
     from rheedd.learn.training import Trained
@@ -49,7 +48,8 @@ def train(
         clip_stride=clip_stride,
     )
     labels = learning.labels_of(label_file, period)
-    _check_writable(output)
+    check_ending(output, [".onnx"], "--output")
+    prepare_output(output, [label_file, *([Path(weights)] if weights else [])])
     if not trust_labels:
         labels = learning.checked(label_file, labels, settings.preparation, settings.fps)
 
@@ -58,17 +58,6 @@ def train(
     with progress_bar(f"Training {settings.name}") as progress:
         trained = train_model(labels, settings, output, progress=progress)
     (_print_json if as_json else _print_text)(trained, output)
-
-
-def _check_writable(output: Path) -> None:
-    """Now, and not after hours of training."""
-    if output.suffix.lower() != ".onnx" or output.is_dir():
-        raise typer.BadParameter("must name a file that ends in .onnx", param_hint="--output")
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=output.parent).close()
-    except OSError as error:
-        raise InputError(f"{output}: cannot be written: {error.strerror}") from error
 
 
 def _warnings(trained: "Trained") -> list[str]:
