@@ -46,5 +46,5 @@ def analyze_video(
         from rheedd.estimate.paper import analyze_clip_paper  # the default method need not wait for it
 
         analysis, predictions = analyze_clip_paper(clip, model, encodable(str(path)), paper_rpm)
-    analysis = analysis.model_copy(update={"warnings": list(clip.warnings)})
+    analysis = analysis.model_copy(update={"warnings": [*clip.warnings, *analysis.warnings]})
     return analysis, Evidence(path, preparation, clip, predictions, model.info.period_deg)

@@ -2,6 +2,8 @@
 
 The paper has neither a bound nor a refusal: it finds an intercept in noise, or at a wrong speed. Its bound
 here is the default estimator's plus the distance between the two, which holds whenever the default's does.
+Real stages turn a few percent off their nominal speed, so where the given speed fails, a measured one that is
+near it takes its place.
 """
 
 from typing import TypeVar
@@ -17,6 +19,8 @@ from rheedd.frames.clip import Clip, Pictures, Times
 from rheedd.results import MAX_LOCKED_BOUND_DEG, Analysis, Fit, Segment
 
 F = TypeVar("F", bound=Fit)
+
+MAX_SPEED_ERROR = 0.05  # further off, the given speed is a mistake rather than a nominal value
 
 TOO_FEW = (
     "too few frames pass the paper's exposure filter and agree on a line; the default method needs fewer"
@@ -40,8 +44,18 @@ def analyze_clip_paper(clip: Clip, model: Model, video: str, rpm: float) -> tupl
     exposed = np.array([well_exposed(picture) for picture in clip.pictures], bool)
     period_deg = model.info.period_deg
     times_s, predicted_deg = clip.times_s[exposed], peaks(probabilities[exposed], period_deg)
-    segments = [_segment(segment, times_s, predicted_deg, rpm, period_deg) for segment in default.segments]
-    update: dict[str, object] = {"segments": segments}
+    segments, warnings = [], []
+    for own in default.segments:
+        segment = _segment(own, times_s, predicted_deg, rpm, period_deg)
+        if segment.status == "no_lock" and (seen_rpm := measured_near(own, rpm)):
+            segment = _segment(own, times_s, predicted_deg, seen_rpm, period_deg)
+            if segment.status != "no_lock":
+                warnings.append(
+                    f"from {own.time_s:.1f} s, the paper's postprocessor ran at the measured "
+                    f"{seen_rpm:.4f} rpm, because the given {abs(rpm):g} rpm does not fit"
+                )
+        segments.append(segment)
+    update: dict[str, object] = {"segments": segments, "warnings": warnings}
     for segment in segments:
         if segment.time_s == default.time_s and default.azimuth_deg is not None:
             update |= segment.model_dump(include=set(Fit.model_fields))
@@ -59,6 +73,12 @@ def _segment(
     if windows.intercept_deg is None:
         return refused(default, TOO_FEW)
     return judged(default, windows.intercept_deg, windows.sign * speed_deg_s, default.end_s - default.time_s)
+
+
+def measured_near(default: Fit, rpm: float) -> float | None:
+    """The measured speed in rpm, unsigned, if `rpm` could be its nominal value."""
+    seen_rpm = abs(default.rate_deg_s or 0.0) / DEG_S_PER_RPM
+    return seen_rpm if abs(seen_rpm / abs(rpm) - 1) <= MAX_SPEED_ERROR else None
 
 
 def judged(default: F, azimuth_deg: float, rate_deg_s: float, span_s: float = 0.0) -> F:

@@ -54,9 +54,19 @@ def test_the_answer_is_the_postprocessors_and_its_bound_holds(clip):
     assert analysis.azimuth_deg == pytest.approx(windows.intercept_deg, abs=0.01)
     assert abs(wrap(analysis.azimuth_deg - 20, 180)) <= analysis.uncertainty_deg <= 1
     assert analysis.segments[0].azimuth_deg == analysis.azimuth_deg
+    assert analysis.warnings == []
 
 
-@pytest.mark.parametrize("rpm", [1, 2.03, 4])
+@pytest.mark.parametrize("rpm", [1.93, 2.03, -2.08])
+def test_a_nominal_speed_gives_way_to_the_measured_one(clip, rpm):
+    analysis, _ = analyze_clip_paper(clip, MODEL, "video", rpm)
+    assert analysis.status == "locked" and analysis.rate_deg_s == pytest.approx(-12, abs=0.02)
+    assert abs(wrap(analysis.azimuth_deg - 20, 180)) <= analysis.uncertainty_deg <= 1
+    (warning,) = analysis.warnings
+    assert "measured" in warning and f"given {abs(rpm)} rpm" in warning
+
+
+@pytest.mark.parametrize("rpm", [1, 2.15, 4])
 def test_a_wrong_speed_gives_no_lock_and_names_the_right_one(clip, rpm):
     analysis, _ = analyze_clip_paper(clip, MODEL, "video", rpm)
     assert (analysis.status, analysis.azimuth_deg, analysis.segments[0].azimuth_deg) == (
@@ -86,15 +96,16 @@ def test_axes_that_look_alike_never_lock():
     assert analyze_clip_paper(record("c2x2"), MODEL, "video", RPM)[0].status != "locked"
 
 
-def test_live_it_waits_for_one_window_and_then_locks(clip):
-    locks = [angle for angle in track(clip, PaperTracker(MODEL, RPM)) if angle.status == "locked"]
-    assert locks[0].frame_time == pytest.approx(15, abs=0.1)
+@pytest.mark.parametrize("rpm", [RPM, 1.95, 2.06])
+def test_live_it_waits_for_one_window_and_then_locks(clip, rpm):
+    locks = [angle for angle in track(clip, PaperTracker(MODEL, rpm)) if angle.status == "locked"]
+    assert locks[0].frame_time == pytest.approx(30 / rpm, abs=0.1)
     assert len(locks) > 0.9 * 16 * 18
     assert max(abs(wrap(angle.azimuth_deg - truth_deg(angle.frame_time), 180)) for angle in locks) < 0.6
 
 
 def test_live_a_wrong_speed_never_locks(clip):
-    angles = track(clip, PaperTracker(MODEL, 2.06))
+    angles = track(clip, PaperTracker(MODEL, 2.15))
     assert {angle.status for angle in angles} == {"no_lock"}
     assert "turns at" in angles[-1].reason
 

@@ -135,6 +135,7 @@ def test_text_uses_the_configured_names(videos):
         (["good.mp4", "--config", "absent.yaml"], 78, "absent.yaml"),
         (["good.mp4", "--model", "bad.mp4"], 1, "cannot load the model"),
         (["good.mp4", "--method", "paper", "--rpm", "1"], 3, "no lock"),
+        (["good.mp4", "--method", "paper", "--rpm", "2.06"], 0, "ran at the measured"),
     ],
 )
 def test_exit_codes(videos, arguments, code, words):
