@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,7 @@ from rheedd.cli.learning import RecipeName, degrees, note
 from rheedd.cli.options import AsJson, ConfigFile, ModelFile, progress_bar
 from rheedd.cli.outputs import check_ending, prepare_output
 from rheedd.errors import InputError
+from rheedd.text import printable
 
 if TYPE_CHECKING:
     from rheedd.config import Config
@@ -75,11 +77,16 @@ def evaluate(
     options |= {"clip_frames": clip_frames, "clip_stride": clip_stride}
     recipes = [learning.make_recipe(recipe, config, size, **options) for size in dict.fromkeys(sizes or [""])]
     labels = learning.labels_of(label_file, period)
+    given = {label.video: label for label in labels}
     if not trust_labels:
         labels = learning.checked(label_file, labels, recipes[0].preparation, config.fps)
     wafers = len(wafers_of(labels))
     counts = _parse_splits(splits, wafers) if splits else default_splits(recipes[0].name, wafers)
-    all_folds = [fold for settings in recipes for fold in folds(labels, settings, counts, repeats)]
+    all_folds = [  # corrections serve training only
+        replace(fold, held_out=tuple(given[label.video] for label in fold.held_out))
+        for settings in recipes
+        for fold in folds(labels, settings, counts, repeats)
+    ]
     _report_study(_run(all_folds, study, jobs, dask), study, as_json)
 
 
@@ -108,9 +115,10 @@ def _evaluate_model(
         prepare_output(plot, [label.video for label in labels])
     model = Model(model_file)
     preparation = model.preparation(config.crop, config.orientation)
+    if not as_json:
+        print(printable(f"Model: {model_file or 'the bundled one; name your own with --model'}"), flush=True)
     labels, seen = _unseen(label_file, labels, model)
-    if not trust_labels:
-        labels = learning.checked(label_file, labels, preparation, config.fps)
+    doubted = [] if trust_labels else learning.disagreeing(label_file, labels, preparation, config.fps)
     scores = []
     with progress_bar("Evaluating") as progress:
         for label in labels:
@@ -118,9 +126,10 @@ def _evaluate_model(
             progress(len(scores) / len(labels))
     if as_json:
         summary = {"model": str(model.path), **summarise(scores).model_dump(), "wafers_left_out": seen}
+        summary["lines_off_symmetry"] = doubted
         print(json.dumps(summary | {"scores": [row.model_dump(exclude=PER_FRAME) for row in scores]}))
     else:
-        _print_evaluation(scores)
+        _print_evaluation(scores, doubted)
     if plot:
         from rheedd.learn.plots import plot_evaluation
 
@@ -129,7 +138,7 @@ def _evaluate_model(
 
 def _unseen(label_file: Path, labels: Sequence["Label"], model: "Model") -> tuple[list["Label"], list[str]]:
     """The labels of wafers that are new to the model, and the names of the others."""
-    from rheedd.learn.provenance import wafers_seen
+    from rheedd.learn.provenance import names_seen, wafers_seen
 
     seen = sorted(wafers_seen(model.info, labels))
     unseen = [label for label in labels if label.wafer not in seen]
@@ -140,10 +149,15 @@ def _unseen(label_file: Path, labels: Sequence["Label"], model: "Model") -> tupl
         )
     if seen:
         note(f"left out, because the model was trained on them: {', '.join(seen)}")
+    if namesakes := sorted(names_seen(model.info, unseen)):
+        note(
+            f"the model was trained on other videos of wafers named {', '.join(namesakes)}; "
+            "if these are the same wafers, their scores are too good"
+        )
     return unseen, seen
 
 
-def _print_evaluation(scores: Sequence["Score"]) -> None:
+def _print_evaluation(scores: Sequence["Score"], doubted: Sequence[int]) -> None:
     from rheedd.learn.scoring import TARGET_DEG, TOLERANCE_DEG, summarise
 
     learning.print_scores(scores)
@@ -158,6 +172,8 @@ def _print_evaluation(scores: Sequence["Score"]) -> None:
             f"{total.within_bound:.0%} inside their bound."
         )
     print(f"Bare MAE {degrees(total.bare_mae_deg)}; paper's intercept {degrees(total.intercept_error_deg)}.")
+    if doubted:
+        print(f"{len(doubted)} of the labels disagree with their video's symmetry; their errors count above.")
     if total.locked and not total.within_tolerance:
         print("Every lock misses its label: do the labels and the model take the same axis as zero?")
     for row in scores:

@@ -16,6 +16,7 @@ from rheedd.errors import InputError, RheeddError
 
 if TYPE_CHECKING:
     from rheedd.config import Config
+    from rheedd.learn.audit import Verdict
     from rheedd.learn.labels import Label
     from rheedd.learn.recipe import Recipe
     from rheedd.learn.scoring import Score
@@ -100,22 +101,37 @@ def labels_of(path: Path, period_deg: int | None) -> list["Label"]:
 
 
 def checked(path: Path, labels: Sequence["Label"], view: "Preparation", fps: float) -> list["Label"]:
-    """Rows that agree with symmetry stay as they are. The others are reported, and corrected or left out."""
-    from rheedd.learn.audit import audit
-    from rheedd.view import Preparation
-
-    with progress_bar("Checking the labels") as progress:
-        verdicts = audit(labels, Preparation(crop=view.crop, orientation=view.orientation), fps, progress)
+    """To train on. Rows that disagree with symmetry are reported, and corrected or left out."""
     kept = []
-    for verdict in verdicts:
+    for verdict in _audit(labels, view, fps):
         label = verdict.corrected if verdict.problem else verdict.label
         if verdict.problem:
             action = "left out" if not label else "used as it is" if label == verdict.label else "corrected"
-            note(f"{path}, line {verdict.label.line} ({verdict.label.video}): {verdict.problem}; {action}")
+            _report(path, verdict, action)
         kept += [label] if label else []
     if not kept:
         raise InputError(f"{path}: no row agrees with its video; make labels with `rheedd label`")
     return kept
+
+
+def disagreeing(path: Path, labels: Sequence["Label"], view: "Preparation", fps: float) -> list[int]:
+    """The lines that disagree with symmetry. Answers rest on it too, so corrected rows would flatter them."""
+    verdicts = [verdict for verdict in _audit(labels, view, fps) if verdict.problem]
+    for verdict in verdicts:
+        _report(path, verdict, "scored as it is")
+    return [verdict.label.line for verdict in verdicts if verdict.corrected != verdict.label]
+
+
+def _audit(labels: Sequence["Label"], view: "Preparation", fps: float) -> list["Verdict"]:
+    from rheedd.learn.audit import audit
+    from rheedd.view import Preparation
+
+    with progress_bar("Checking the labels") as progress:
+        return audit(labels, Preparation(crop=view.crop, orientation=view.orientation), fps, progress)
+
+
+def _report(path: Path, verdict: "Verdict", action: str) -> None:
+    note(f"{path}, line {verdict.label.line} ({verdict.label.video}): {verdict.problem}; {action}")
 
 
 def note(text: str) -> None:

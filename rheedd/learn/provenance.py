@@ -37,11 +37,19 @@ def record(labels: Sequence[Label]) -> dict[str, JsonValue]:
 
 
 def wafers_seen(info: ModelInfo, labels: Sequence[Label]) -> set[str]:
-    """Those wafers of `labels` that the model met in training or validation, by name or by a video."""
-    wafers, videos = (info.provenance.get(key) for key in ("wafers", "videos"))
-    if not isinstance(wafers, list) or not isinstance(videos, list):
-        return set()
-    return {label.wafer for label in labels if label.wafer in wafers or fingerprint(label.video) in videos}
+    """Those wafers of `labels` that have a video which the model met in training or validation."""
+    videos = _recorded(info, "videos")
+    return {label.wafer for label in labels if videos and fingerprint(label.video) in videos}
+
+
+def names_seen(info: ModelInfo, labels: Sequence[Label]) -> set[str]:
+    """A name proves nothing: every folder of videos may have a `w01`."""
+    return {label.wafer for label in labels if label.wafer in _recorded(info, "wafers")}
+
+
+def _recorded(info: ModelInfo, key: str) -> list[JsonValue]:
+    values = info.provenance.get(key)
+    return values if isinstance(values, list) else []
 
 
 def _short_hash(content: bytes) -> str:

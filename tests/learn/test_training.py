@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -80,8 +81,25 @@ def test_evaluation_needs_no_torch_and_leaves_out_wafers_that_were_seen(lab, tra
 def test_evaluating_on_the_training_wafers_is_refused(lab, trained, tmp_path):
     write_labels(tmp_path / "labels.csv", lab[1][:2])
     done = rheedd("evaluate", tmp_path / "labels.csv", "--model", trained[0])
-    assert (done.returncode, done.stdout) == (1, "")
+    assert (done.returncode, done.stdout) == (1, f"Model: {trained[0]}\n")
     assert "trained on every one" in done.stderr
+
+
+def test_a_new_wafer_with_an_old_name_is_measured(lab, trained, tmp_path):
+    write_labels(tmp_path / "labels.csv", [replace(lab[1][3], wafer="w0")])
+    done = rheedd("evaluate", tmp_path / "labels.csv", "--model", trained[0], "--json")
+    result = json.loads(done.stdout)
+    assert (result["videos"], result["wafers_left_out"], result["lines_off_symmetry"]) == (1, [], [])
+    assert "wafers named w0" in done.stderr
+
+
+def test_evaluation_names_its_model_and_scores_the_labels_as_given(lab, tmp_path):
+    label = lab[1][0]
+    write_labels(tmp_path / "labels.csv", [replace(label, zero_frame=label.zero_frame + 3)])
+    done = rheedd("evaluate", tmp_path / "labels.csv")
+    assert done.stdout.startswith("Model: the bundled one") and "line 2" in done.stderr
+    assert "; 0% are within 0.5°" in done.stdout and "1 of the labels disagree" in done.stdout
+    assert float(done.stdout.split("worst ")[1].split("°")[0]) == pytest.approx(3, abs=0.7)
 
 
 def test_one_wafer_trains_and_says_what_was_not_validated(lab, tmp_path):
