@@ -78,8 +78,7 @@ def evaluate(
     recipes = [learning.make_recipe(recipe, config, size, **options) for size in dict.fromkeys(sizes or [""])]
     labels = learning.labels_of(label_file, period)
     given = {label.video: label for label in labels}
-    if not trust_labels:
-        labels = learning.checked(label_file, labels, recipes[0].preparation, config.fps)
+    labels = learning.for_training(label_file, labels, recipes[0], trusted=trust_labels)
     wafers = len(wafers_of(labels))
     counts = _parse_splits(splits, wafers) if splits else default_splits(recipes[0].name, wafers)
     all_folds = [  # corrections serve training only

@@ -4,6 +4,7 @@ import math
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from rheedd.learn.scoring import Score
     from rheedd.view import Preparation
 
+PLANE_VIDEOS = 6  # enough to find the mirror plane of labels that are trusted
 EXTRAS = {"train": ("torch", "onnx", "safetensors", "huggingface_hub"), "dask": ("distributed",)}
 
 
@@ -89,8 +91,6 @@ def make_recipe(name: RecipeName, config: "Config", size: str | None, **options:
 
 
 def labels_of(path: Path, period_deg: int | None) -> list["Label"]:
-    from dataclasses import replace
-
     from rheedd.learn.labels import PERIODS_DEG, read_labels
 
     if period_deg not in (None, *PERIODS_DEG):
@@ -100,8 +100,21 @@ def labels_of(path: Path, period_deg: int | None) -> list["Label"]:
     return [replace(label, period_deg=float(period_deg or label.period_deg)) for label in labels]
 
 
-def checked(path: Path, labels: Sequence["Label"], view: "Preparation", fps: float) -> list["Label"]:
-    """To train on. Rows that disagree with symmetry are reported, and corrected or left out."""
+def for_training(path: Path, labels: Sequence["Label"], recipe: "Recipe", *, trusted: bool) -> list["Label"]:
+    """Labels that know their mirror plane. Trusted ones are otherwise unchanged."""
+    if trusted:
+        sample = labels[:: 1 + len(labels) // PLANE_VIDEOS]
+        plane_deg = _audit(sample, recipe.preparation, recipe.fps)[0].label.plane_deg
+        kept = [replace(label, plane_deg=plane_deg) for label in labels]
+    else:
+        kept = _checked(path, labels, recipe.preparation, recipe.fps)
+    if kept[0].plane_deg:
+        note(f"{path}: a mirror plane lies at {kept[0].plane_deg:.2f}°; the model keeps the labels' own zero")
+    return kept
+
+
+def _checked(path: Path, labels: Sequence["Label"], view: "Preparation", fps: float) -> list["Label"]:
+    """Rows that disagree with symmetry are reported, and corrected or left out."""
     kept = []
     for verdict in _audit(labels, view, fps):
         label = verdict.corrected if verdict.problem else verdict.label

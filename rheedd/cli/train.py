@@ -50,8 +50,7 @@ def train(
     labels = learning.labels_of(label_file, period)
     check_ending(output, [".onnx"], "--output")
     prepare_output(output, [label_file, *([Path(weights)] if weights else [])])
-    if not trust_labels:
-        labels = learning.checked(label_file, labels, settings.preparation, settings.fps)
+    labels = learning.for_training(label_file, labels, settings, trusted=trust_labels)
 
     from rheedd.learn.training import train_model
 
@@ -62,6 +61,7 @@ def train(
 
 def _warnings(trained: "Trained") -> list[str]:
     from rheedd.learn.alike import confused_axes
+    from rheedd.learn.labels import PERIODS_DEG
 
     period_deg = trained.info.period_deg / trained.alike_axes
     missed = [row for row in trained.validation if row.status == "no_lock"]
@@ -72,9 +72,11 @@ def _warnings(trained: "Trained") -> list[str]:
             "axis could be tested, and the bound is a cautious default. Add a second wafer when you have one"
         )
     if trained.alike_axes > 1:
+        remedy = "Check the labels on the contact sheet, and add wafers"
+        if period_deg in PERIODS_DEG:
+            remedy = f"If they are equivalent, use --period {period_deg:g}; if not, add wafers"
         warnings.append(
-            f"axes {period_deg:g}° apart could not be told apart, so this model answers `ambiguous`. "
-            f"If they are equivalent, use --period {period_deg:g}; if not, add wafers"
+            f"axes {period_deg:g}° apart could not be told apart, so this model answers `ambiguous`. {remedy}"
         )
     elif confused_axes(trained.validation) > 1:
         warnings.append("it locked far from the label on a held-out wafer, so do not stop a wafer with it")
@@ -91,6 +93,7 @@ def _print_json(trained: "Trained", output: Path) -> None:
         "seconds": round(trained.seconds, 1),
         "device": trained.device,
         "period_deg": trained.info.period_deg,
+        "offset_deg": trained.info.offset_deg,
         "calibration": trained.info.calibration.model_dump(),
         "validation": [row.model_dump(exclude=PER_FRAME) for row in trained.validation],
         "warnings": _warnings(trained),

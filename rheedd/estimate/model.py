@@ -3,18 +3,23 @@
 Its input `pictures` is float32 from 0 to 1, shaped (batch, clip_frames, height, width); normalisation is part
 of the graph. Its output is (batch, BINS) logits over one period, bin 0 centred on azimuth 0, for the "bins"
 head, or (batch, 1) degrees for the paper's "scalar" head. `ModelInfo` is JSON in the metadata.
+
+The network's zero is always a true mirror plane, and the estimators work on its scale. A lab's zero may lie
+anywhere, so `ModelInfo.offset_deg` is added to every azimuth that is given out.
 """
 
 import os
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, JsonValue, ValidationError
 
+from rheedd.angles import fold
 from rheedd.errors import InputError
 from rheedd.frames.clip import FULL_SCALE, Pictures
+from rheedd.results import Fit
 from rheedd.view import Crop, Orientation, Preparation, Strict
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, at import
@@ -27,6 +32,7 @@ BATCH = 16
 SCALAR_WIDTH_BINS = 1.5
 
 Probabilities = NDArray[np.float32]
+F = TypeVar("F", bound=Fit)
 
 
 class Calibration(Strict):
@@ -40,11 +46,21 @@ class ModelInfo(Strict):
     format_version: Literal[1] = 1
     head: Literal["bins", "scalar"] = "bins"
     period_deg: float = Field(default=180.0, gt=0, le=360)
+    offset_deg: float = Field(default=0.0, ge=0, lt=360)  # the lab's azimuth at the network's zero
     preparation: Preparation = Field(default_factory=Preparation)
     clip_frames: int = Field(default=1, ge=1)  # frames in one input; the prediction is for the last
     clip_stride: int = Field(default=1, ge=1)
     calibration: Calibration = Field(default_factory=Calibration)
     provenance: dict[str, JsonValue] = Field(default_factory=dict)
+
+    def on_lab_scale(self, fit: F) -> F:
+        if fit.azimuth_deg is None or not self.offset_deg:
+            return fit
+        return fit.model_copy(update={"azimuth_deg": fold(fit.azimuth_deg + self.offset_deg, fit.period_deg)})
+
+    def azimuths_deg(self, probabilities: Probabilities) -> NDArray[np.float64]:
+        """Each frame's own best azimuth, on the lab's scale."""
+        return (peaks(probabilities, self.period_deg) + self.offset_deg) % self.period_deg
 
 
 class Model:

@@ -6,19 +6,15 @@ Real stages turn a few percent off their nominal speed, so where the given speed
 near it takes its place.
 """
 
-from typing import TypeVar
-
 import numpy as np
 from numpy.typing import NDArray
 
 from rheedd.angles import DEG_S_PER_RPM, fold, wrap
-from rheedd.estimate.model import Model, Probabilities, peaks
+from rheedd.estimate.model import F, Model, Probabilities
 from rheedd.estimate.postprocess import Angles, postprocess, well_exposed
 from rheedd.estimate.recording import Predictions, analyze_clip
 from rheedd.frames.clip import Clip, Pictures, Times
 from rheedd.results import MAX_LOCKED_BOUND_DEG, Analysis, Fit, Segment
-
-F = TypeVar("F", bound=Fit)
 
 MAX_SPEED_ERROR = 0.05  # further off, the given speed is a mistake rather than a nominal value
 
@@ -43,7 +39,7 @@ def analyze_clip_paper(clip: Clip, model: Model, video: str, rpm: float) -> tupl
     default, predictions = analyze_clip(clip, Known(model, probabilities), video)
     exposed = np.array([well_exposed(picture) for picture in clip.pictures], bool)
     period_deg = model.info.period_deg
-    times_s, predicted_deg = clip.times_s[exposed], peaks(probabilities[exposed], period_deg)
+    times_s, predicted_deg = clip.times_s[exposed], model.info.azimuths_deg(probabilities[exposed])
     segments, warnings = [], []
     for own in default.segments:
         segment = _segment(own, times_s, predicted_deg, rpm, period_deg)

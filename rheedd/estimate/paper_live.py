@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 
 from rheedd.angles import DEG_S_PER_RPM
-from rheedd.estimate.model import Model, peaks
+from rheedd.estimate.model import Model
 from rheedd.estimate.paper import TOO_FEW, judged, measured_near, refused
 from rheedd.estimate.postprocess import WINDOW_DEG, Windows, well_exposed
 from rheedd.estimate.tracker import Tracker
@@ -88,4 +88,4 @@ class PaperTracker:
             probabilities = self._model.probabilities(
                 np.stack(self._recent), np.array([len(self._recent) - 1])
             )
-            self._seen.append((frame_time, peaks(probabilities, self._model.info.period_deg)[0]))
+            self._seen.append((frame_time, self._model.info.azimuths_deg(probabilities)[0]))

@@ -10,7 +10,7 @@ from rheedd.estimate import verdict
 from rheedd.estimate.axis import axis_shift_deg
 from rheedd.estimate.fit import Crossings, Rotation, fit_rotation, mirror_azimuths
 from rheedd.estimate.line import MAX_BLIND_S, MIN_VOTES, Line, median, steady_line
-from rheedd.estimate.model import Model, ModelInfo, peaks
+from rheedd.estimate.model import Model, ModelInfo
 from rheedd.estimate.rest import matched, passes, resting_place
 from rheedd.estimate.shadows import shadows_s
 from rheedd.estimate.stretches import stretches
@@ -54,7 +54,7 @@ def analyze_clip(clip: Clip, model: Model, video: str) -> tuple[Analysis, Predic
     chosen = _chosen(clip.times_s, info.period_deg)
     probabilities = model.probabilities(clip.pictures, chosen)
     votes = Votes.cast(clip.times_s[chosen], probabilities, info)
-    predictions = Predictions(votes.times_s, peaks(probabilities, info.period_deg), votes.confidence)
+    predictions = Predictions(votes.times_s, info.azimuths_deg(probabilities), votes.confidence)
     analysis = Analysis(video=video, frames=len(clip.frame_times_s), period_deg=info.period_deg)
     if not len(votes):
         return analysis.model_copy(update={"reason": verdict.DARK}), predictions
@@ -63,7 +63,7 @@ def analyze_clip(clip: Clip, model: Model, video: str) -> tuple[Analysis, Predic
     found = list(stretches(votes, info.period_deg))
     if sum(len(part) for part, _ in found) < MIN_UNDERSTOOD_SHARE * len(votes):
         found = []
-    segments = _Judge(clip.times_s, texture, info).segments(found)
+    segments = [info.on_lab_scale(part) for part in _Judge(clip.times_s, texture, info).segments(found)]
     main = _main(segments)
     rate_deg_s = main.rate_deg_s if main and main.end_s - main.time_s > 0.9 * votes.span_s else 0
     mirrors = mirror_times(clip.times_s, texture, rate_deg_s or 0)

@@ -61,7 +61,8 @@ class Tracker:
         if voted and not self._stretch:
             self._extend_trail()
             self._search(frame_time)
-        return Angle(**dict(self._estimate(frame_time)), frame_time=frame_time, shadowed=history.shadowed)
+        fit = self._info.on_lab_scale(self._estimate(frame_time))
+        return Angle(**dict(fit), frame_time=frame_time, shadowed=history.shadowed)
 
     def _estimate(self, time_s: float) -> Fit:
         if self._history.frozen:

@@ -22,7 +22,7 @@ Indices = NDArray[np.intp]
 @dataclass(frozen=True)
 class Frames:
     pictures: Tensor  # from 0 to 1; float16 halves the memory and keeps more digits than a video has
-    azimuths_deg: Tensor  # folded into the period
+    azimuths_deg: Tensor  # from the mirror plane, folded into the period
     first: Tensor  # for each picture, the first and the last one of its video
     last: Tensor
 
@@ -45,7 +45,7 @@ def gather(labels: Sequence[Label], recipe: Recipe, choose: Callable[[Clip, Angl
     chosen, angles_deg = [], []
     for label in labels:
         clip = cached_clip(label.video, preparation, recipe.fps)
-        unfolded_deg = azimuths_deg(label, clip)
+        unfolded_deg = azimuths_deg(label, clip) - label.plane_deg
         at = choose(clip, unfolded_deg) if len(unfolded_deg) else np.empty(0, np.intp)
         if not len(at):
             raise InputError(f"{label.video}: no frame is bright and sharp enough for {recipe.name}")

@@ -50,7 +50,9 @@ class FastTraining:
     def __init__(self, labels: Sequence[Label], recipe: Recipe) -> None:
         self._recipe = recipe
         preparation = recipe.preparation
-        self.info = ModelInfo(period_deg=labels[0].period_deg, preparation=preparation)
+        self.info = ModelInfo(
+            period_deg=labels[0].period_deg, offset_deg=labels[0].plane_deg, preparation=preparation
+        )
         torch.manual_seed(recipe.seed)
         self.network = SmallNetwork(preparation.height, preparation.width).to(best_device()).eval()
         zero_bin = None

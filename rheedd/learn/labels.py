@@ -45,6 +45,7 @@ class Label:
     rpm: float
     period_deg: float = 180.0
     line: int = field(default=0, compare=False)  # in the file that it was read from
+    plane_deg: float = 0.0  # the azimuth of a true mirror plane; measured by `audit`, and never stored
 
 
 @dataclass(frozen=True)

@@ -136,8 +136,8 @@ class Naming:
             )
         elif axes.contrast(own) < -axes.MIN_CONTRAST:
             self.notes.append(
-                f"This zero is not a true mirror plane; the axes {half_deg / 2:g}° from it are. Training "
-                "mirrors its pictures, so pick one of those, and name this direction in the configuration."
+                f"This zero is not a true mirror plane; the axes {half_deg / 2:g}° from it are. "
+                "A model trained on these labels will still count from this zero."
             )
 
     def _moment(self, measured: Measured, time_s: float) -> str:

@@ -96,7 +96,7 @@ def train_paper(
 
     The number is the seconds that were spent before the checkpoint was resumed.
     """
-    info = describe(recipe, training[0].period_deg)
+    info = describe(recipe, training[0].period_deg).model_copy(update={"offset_deg": training[0].plane_deg})
     torch.manual_seed(recipe.seed)
     network = PaperNetwork(recipe, info.period_deg)
     if recipe.name == "paper-2d" and recipe.weights != FROM_SCRATCH:

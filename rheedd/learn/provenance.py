@@ -24,6 +24,7 @@ def digest(recipe: Recipe, labels: Sequence[Label]) -> str:
     """Changes with any setting, video or label."""
     rows = [
         f"{fingerprint(row.video)} {row.wafer} {row.zero_frame:.3f} {row.rpm:.7f} {row.period_deg:g}"
+        + (f" {row.plane_deg:.3f}" if row.plane_deg else "")
         for row in labels
     ]
     return _short_hash(f"{recipe.model_dump_json()}{rows}".encode())

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from rheedd.angles import DEG_S_PER_RPM, wrap
 from rheedd.errors import InputError
-from rheedd.estimate.model import Model, Probabilities, peaks
+from rheedd.estimate.model import Model, Probabilities
 from rheedd.estimate.paper import Known
 from rheedd.estimate.postprocess import Angles, one_turn, postprocess
 from rheedd.estimate.recording import analyze_clip
@@ -80,7 +80,7 @@ def score(model: Model, label: Label, clip: Clip, probabilities: Probabilities) 
     truth_deg = azimuths_deg(label, clip)
     turn = one_turn(clip, truth_deg)
     turn = turn if len(turn) else np.arange(len(truth_deg))  # too dim for the paper, but not for our models
-    predicted_deg = peaks(probabilities[turn], model.info.period_deg)
+    predicted_deg = model.info.azimuths_deg(probabilities[turn])
     analysis, _ = analyze_clip(clip, Known(model, probabilities), str(label.video))
     error_deg = None
     if analysis.azimuth_deg is not None and analysis.time_s is not None:

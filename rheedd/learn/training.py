@@ -18,7 +18,7 @@ from rheedd.learn.audit import axes_alike
 from rheedd.learn.cache import cached_clip
 from rheedd.learn.export import export
 from rheedd.learn.fast import FastTraining
-from rheedd.learn.labels import Label, azimuths_deg
+from rheedd.learn.labels import PERIODS_DEG, Label, azimuths_deg
 from rheedd.learn.loop import best_device
 from rheedd.learn.paper import train_paper
 from rheedd.learn.protocol import divide, wafers_of
@@ -63,9 +63,10 @@ def train_model(
         network, info, scores, alike_axes = _train_fast(training, validation, recipe, alike, progress)
     elif alike:
         half_deg = labels[0].period_deg / 2
+        shorter = f"--period {half_deg:g}, or " if half_deg in PERIODS_DEG else ""
         raise InputError(
             f"axes {half_deg:g}° apart look alike here, and {recipe.name} would guess between them: "
-            f"use --period {half_deg:g}, or the fast recipe"
+            f"use {shorter}the fast recipe"
         )
     else:
         network, info, earlier_s = train_paper(training, validation, recipe, checkpoint, progress)
@@ -115,7 +116,7 @@ def _validated(
     runs = []
     for label in labels:
         clip, probabilities = predict(model, label, recipe.preparation, recipe.fps)
-        runs.append((azimuths_deg(label, clip), probabilities))
+        runs.append((azimuths_deg(label, clip) - label.plane_deg, probabilities))
     model.info = info.model_copy(update={"calibration": calibrate(runs, info.period_deg)})
     return model.info, [
         score(model, label, cached_clip(label.video, recipe.preparation, recipe.fps), probabilities)

@@ -110,6 +110,17 @@ def test_live_a_wrong_speed_never_locks(clip):
     assert "turns at" in angles[-1].reason
 
 
+def test_a_models_offset_is_added_by_every_method(clip):
+    model = Model()
+    model.info = model.info.model_copy(update={"offset_deg": 170.0})
+    for analysis, shown in analyze_clip(clip, model, "video"), analyze_clip_paper(clip, model, "video", RPM):
+        assert analysis.azimuth_deg == analysis.segments[0].azimuth_deg == pytest.approx(10, abs=0.5)
+        assert np.median(np.abs(wrap(shown.azimuths_deg - truth_deg(shown.times_s) - 170, 180))) < 2
+    for tracker in Tracker(model), PaperTracker(model, RPM):
+        last = [angle for angle in track(clip, tracker) if angle.status == "locked"][-1]
+        assert abs(wrap(last.azimuth_deg - truth_deg(last.frame_time) - 170, 180)) < 0.5
+
+
 class LastFramesAngle(SmallNetwork):
     """Has the interface of a trained paper-3d model, without the hours."""
 

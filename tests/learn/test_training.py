@@ -11,8 +11,9 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
+from rheedd.cli.train import _warnings
 from rheedd.errors import InputError
-from rheedd.estimate.model import Model
+from rheedd.estimate.model import Model, ModelInfo
 from rheedd.estimate.paper import analyze_clip_paper
 from rheedd.frames.writer import write_video
 from rheedd.learn.cache import cached_clip
@@ -23,7 +24,7 @@ from rheedd.learn.paper import pixel_statistics, plan_for
 from rheedd.learn.recipe import Recipe
 from rheedd.learn.resnet import SMALL, ResNet
 from rheedd.learn.scoring import score_video
-from rheedd.learn.training import train_model
+from rheedd.learn.training import Trained, train_model
 from rheedd.sim.unfamiliar import unfamiliar_picture
 from tests.learn.labs import make_lab, make_wafer
 
@@ -119,6 +120,28 @@ def test_the_labels_choose_the_zero(lab, tmp_path):
     train_model([on_other_axis(lab[1][0])], recipe, tmp_path / "model.onnx")
     score = score_video(Model(tmp_path / "model.onnx"), on_other_axis(lab[1][3]), recipe.preparation, 18)
     assert score.status == "locked" and abs(score.error_deg) < 1
+
+
+@pytest.mark.parametrize(("zero_deg", "options"), [(45, []), (20, []), (118, ["--trust-labels"])])
+def test_zero_need_not_lie_on_a_mirror_plane(lab, tmp_path, zero_deg, options):
+    def moved(label):  # a frame is 1°
+        return replace(label, zero_frame=label.zero_frame + np.sign(label.rpm) * zero_deg + 180)
+
+    write_labels(tmp_path / "labels.csv", map(moved, lab[1][:2]))
+    options = ["-o", tmp_path / "m.onnx", "--steps", 10, "--batch-size", 32, "--json", *options]
+    done = rheedd("train", tmp_path / "labels.csv", *options)
+    assert done.returncode == 0 and "line" not in done.stderr.replace(str(tmp_path), ""), done.stderr
+    result = json.loads(done.stdout)
+    assert result["warnings"] == [] and abs(result["validation"][0]["error_deg"]) < 1
+    model, label = Model(tmp_path / "m.onnx"), moved(lab[1][3])
+    score = score_video(model, label, model.preparation(), 18)
+    assert score.status == "locked"
+    assert max(abs(score.error_deg), abs(score.intercept_error_deg), score.bare_mae_deg / 2) < 1
+
+
+def test_no_warning_advises_a_period_that_does_not_exist():
+    for axes, advised in (2, True), (4, False), (6, False):
+        assert ("--period" in _warnings(Trained(ModelInfo(), [], axes, 0, "CPU"))[-1]) == advised
 
 
 def test_the_same_seed_gives_the_same_model(lab, tmp_path):
