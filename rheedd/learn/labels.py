@@ -170,6 +170,8 @@ def _grouping_mark(rows: list[tuple[int, Cells]], delimiter: str) -> str:
     numbers = [cells[name] for _, cells in rows for name in ("zero_frame", "rpm")]
     if delimiter == ",":
         return ","
+    if delimiter == ";" and not any("." in number for number in numbers):
+        return "."  # spreadsheets use semicolons because their decimal mark is the comma
     decimal = {
         mark for number in numbers for mark in ".," if mark in number and not GROUPED.fullmatch(number)
     }

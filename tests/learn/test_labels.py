@@ -83,6 +83,11 @@ def test_a_file_that_cannot_be_read_says_why(folder, content, cause):
         read(folder, content)
 
 
+def test_with_semicolons_and_no_dots_a_comma_is_the_decimal_mark(folder):
+    (label,) = read(folder, "video;wafer;zero_frame;rpm\nb.mp4;w;361,265;1\n")
+    assert (label.zero_frame, label.rpm) == (361.265, 1)
+
+
 @pytest.mark.parametrize("name", ["=1+1", "-x", "@a", "'=b", "'c", 'a,"b";c', "żółć", "007"])
 def test_names_stay_text_and_come_back_the_same(tmp_path, name):
     video = tmp_path / f"{name}.mp4"
