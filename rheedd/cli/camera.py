@@ -49,6 +49,8 @@ def _findings(found: "Survey") -> list[str]:
 
 
 def _outcome(analysis: "Analysis") -> str:
+    from rheedd.estimate.verdict import CHECK_CROP
+
     if analysis.status == "locked":
         return f"locked, within {analysis.uncertainty_deg:.2f}°"
-    return f"{analysis.status.replace('_', ' ')} ({analysis.reason})"
+    return f"{analysis.status.replace('_', ' ')} ({(analysis.reason or '').replace(CHECK_CROP, '')})"

@@ -82,7 +82,7 @@ def label(
 
 def _find_videos(folder: Path) -> dict[Path, str]:
     """Each recording that the daemon would see there, with its name from the folder."""
-    from rheedd.service.folder import Folder
+    from rheedd.service.folder import MIN_STILLS, Folder
 
     if not folder.is_dir():
         raise InputError(f"{folder}: not a folder")
@@ -91,7 +91,9 @@ def _find_videos(folder: Path) -> dict[Path, str]:
     for problem in listing.unreadable:
         note(f"passed over {problem}")
     if not names:
-        raise InputError(f"{folder}: no videos in it, nor subfolders of numbered stills")
+        raise InputError(
+            f"{folder}: no videos in it, nor subfolders of at least {MIN_STILLS} numbered stills"
+        )
     # A link to a video that is there already would give it two rows.
     unique = {(folder / name).resolve(): name for name in reversed(names)}
     return {folder / name: name for name in sorted(unique.values())}

@@ -5,10 +5,11 @@ from rheedd.results import MAX_LOCKED_BOUND_DEG, Fit
 
 MIN_TURNED_DEG = 12.0  # less than this could be chance, on a picture that the network does not know
 
-DARK = "the screen is dark or blank: check the shutter, the beam and the crop (`rheedd check VIDEO`)"
+CHECK_CROP = " (`rheedd check VIDEO`)"  # which that command leaves out
+DARK = f"the screen is dark or blank: check the shutter, the beam and the crop{CHECK_CROP}"
 FROZEN = "the picture is frozen: check the camera and its software"
 UNFAMILIAR = (
-    "the model does not recognise this pattern: check the crop with `rheedd check VIDEO`; for another "
+    f"the model does not recognise this pattern: check the crop{CHECK_CROP}; for another "
     "surface or chamber, make a model with `rheedd label` and `rheedd train`"
 )
 NOT_TURNING = "the picture does not turn: start the rotation, or check that the screen is not frozen"

@@ -180,6 +180,14 @@ def test_a_bad_option_is_named_and_writes_nothing(lab, tmp_path, options, code, 
     assert not list(tmp_path.iterdir())
 
 
+def test_too_few_stills_are_told_the_limit(tmp_path):
+    (tmp_path / "w0").mkdir()
+    for number in range(9):
+        cv2.imwrite(tmp_path / "w0" / f"{number}.png", np.zeros((32, 32), np.uint8))
+    done = rheedd(tmp_path, "-o", tmp_path / "labels.csv")
+    assert done.returncode == 1 and "at least 10 numbered stills" in done.stderr
+
+
 def test_true_labels_pass_the_check(lab):
     assert [verdict.problem for verdict in audit(lab, Preparation())] == [None] * 3
     assert not axes_alike(lab, Preparation())

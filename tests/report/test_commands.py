@@ -186,7 +186,9 @@ def check(video, config_text, capsys):
 
 @pytest.mark.parametrize("surface", ["2x1", "hexagonal"])
 def test_check_leaves_a_good_camera_alone(tmp_path, capsys, surface):
-    assert check(written(tmp_path / "a.mp4", frames(surface)), "", capsys)[:2] == (True, "")
+    fine, pasted, lines = check(written(tmp_path / "a.mp4", frames(surface)), "", capsys)
+    assert (fine, pasted) == (True, "")
+    assert "rheedd check" not in lines[0] and ("rheedd train" in lines[0]) == (surface == "hexagonal")
 
 
 @pytest.mark.parametrize(("surface", "quarters"), [("2x1", 1), ("2x1", 2), ("hexagonal", 3)])
