@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rheedd.cli.learning import print_table
+from rheedd.cli.terminal import print_table
 
 
 class Goal(NamedTuple):

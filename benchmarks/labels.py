@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 from rheedd.angles import DEG_S_PER_RPM, wrap
-from rheedd.cli.learning import print_table
+from rheedd.cli.terminal import print_table
 from rheedd.frames.recording import read_clip
 from rheedd.learn.labels import azimuths_deg, read_labels
 from rheedd.sim.scene import clear_scene

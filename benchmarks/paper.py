@@ -19,7 +19,8 @@ import numpy as np
 from benchmarks.common import arguments
 from benchmarks.training import replays
 from rheedd.angles import DEG_S_PER_RPM
-from rheedd.cli.learning import degrees, print_table
+from rheedd.cli.learning import degrees
+from rheedd.cli.terminal import print_table
 from rheedd.estimate.model import Model
 from rheedd.estimate.postprocess import WINDOW_DEG, postprocess
 from rheedd.estimate.tracker import Tracker

@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.labels import FPS, Truth, steady_truth
 from rheedd.angles import wrap
-from rheedd.cli.learning import print_table
+from rheedd.cli.terminal import print_table
 from rheedd.estimate.symmetry import features, mirror_times, refine_crossing
 from rheedd.frames.prepare import prepare
 from rheedd.frames.recording import read_clip

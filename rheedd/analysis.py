@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from rheedd.defaults import DEFAULT_FPS
 from rheedd.estimate.model import Model
 from rheedd.estimate.recording import Predictions, analyze_clip
 from rheedd.frames.clip import Clip
@@ -34,7 +35,7 @@ def analyze_video(
     preparation: Preparation,
     *,
     paper_rpm: float | None = None,
-    fps: float = 18.0,
+    fps: float = DEFAULT_FPS,
     progress: Callable[[float], None] | None = None,
     until_s: float = math.inf,
 ) -> tuple[Analysis, Evidence]:

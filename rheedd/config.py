@@ -20,6 +20,7 @@ from pydantic import (
 )
 
 from rheedd.control.settings import StageSettings, StopSettings
+from rheedd.defaults import DEFAULT_FPS
 from rheedd.errors import ConfigError
 from rheedd.view import Crop, Orientation, Strict
 
@@ -131,7 +132,7 @@ class Config(Section):
     crop: Crop | None = None
     orientation: Orientation | None = None
     directions: dict[str, float] = Field(default={})
-    fps: float = Field(default=18.0, gt=0)
+    fps: float = Field(default=DEFAULT_FPS, gt=0)
     paper_rpm: float | None = None
     watch: WatchSettings
     live: LiveSettings

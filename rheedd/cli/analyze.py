@@ -3,17 +3,17 @@
 import json
 import math
 import os
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rheedd.cli.options import AsJson, ConfigFile, ModelFile, progress_bar
+from rheedd.cli.options import AsJson, ConfigFile, Fps, ModelFile, progress_bar
 from rheedd.cli.outputs import prepare_output
+from rheedd.cli.terminal import note
 from rheedd.errors import EXIT_FAILED, EXIT_NO_RESULT, InputError
-from rheedd.text import encodable, printable
+from rheedd.text import encodable
 
 if TYPE_CHECKING:
     from rheedd.report.summary import Directions
@@ -35,7 +35,7 @@ def analyze(
     report: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Draw a picture of each here.")
     ] = None,
-    fps: Annotated[float | None, typer.Option(help="Frames a second where there are no times [18].")] = None,
+    fps: Fps = None,
 ) -> None:
     """Find the azimuth in recordings.
 
@@ -49,8 +49,6 @@ def analyze(
     from rheedd.report.summary import or_axes
     from rheedd.results import Analysis
 
-    if fps is not None and not 0 < fps < math.inf:
-        raise typer.BadParameter("must be a number above 0", param_hint="--fps")
     config = load_config(config_file)
     paper_rpm = _paper_rpm(method, rpm, config.paper_rpm)
     model = Model(model_file or config.model, threads=NETWORK_THREADS)
@@ -79,9 +77,9 @@ def analyze(
             try:
                 prepare_output(report / f"{report_name}.png", videos)
                 picture = write_report(report, analysis, evidence, directions, report_name)
-                _note(f"report: {picture}")
+                note(f"report: {picture}")
             except (InputError, OSError) as error:
-                _note(f"rheedd: no report for {video}: {error}")
+                note(f"rheedd: no report for {video}: {error}")
                 statuses.add("error")
         del evidence  # or two clips would be held at once
     raise typer.Exit(EXIT_FAILED if "error" in statuses else 0 if statuses == {"locked"} else EXIT_NO_RESULT)
@@ -116,10 +114,6 @@ def _print(analysis: "Analysis", directions: "Directions", as_json: bool) -> Non
     if as_json:
         print(json.dumps({"video": analysis.video, **analysis.model_dump()}), flush=True)
     elif analysis.status == "error":
-        _note(f"rheedd: {analysis.reason}")
+        note(f"rheedd: {analysis.reason}")
     else:
         print(as_text(analysis, directions), flush=True)
-
-
-def _note(text: str) -> None:
-    print(printable(text), file=sys.stderr)

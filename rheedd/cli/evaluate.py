@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rheedd.cli import learning
-from rheedd.cli.learning import RecipeName, degrees, note
-from rheedd.cli.options import AsJson, ConfigFile, ModelFile, progress_bar
+from rheedd.cli.learning import RecipeName, degrees
+from rheedd.cli.options import AsJson, ConfigFile, Fps, ModelFile, progress_bar
 from rheedd.cli.outputs import check_ending, prepare_output
+from rheedd.cli.terminal import note, print_table
 from rheedd.errors import InputError
 from rheedd.text import printable
 
@@ -38,7 +39,7 @@ def evaluate(
     as_json: AsJson = False,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the model's errors here.")] = None,
     period: learning.Period = None,
-    fps: learning.Fps = None,
+    fps: Fps = None,
     trust_labels: learning.Trust = False,
     recipe: Annotated[RecipeName | None, typer.Option(help="Run a study of this recipe instead.")] = None,
     splits: Annotated[str | None, typer.Option(help="Wafers to train on, as in 7,15 [the paper's].")] = None,
@@ -219,7 +220,7 @@ def _report_study(runs: Sequence["Run"], folder: Path, as_json: bool) -> None:
         print("\n".join(result.model_dump_json() for result in results))
     else:
         header = ("recipe", "split", "runs", "estimate", "mean error", "95% interval", "≤ 0.5°", "≤ 1°")
-        learning.print_table(header, [row for result in results for row in _study_rows(result)])
+        print_table(header, [row for result in results for row in _study_rows(result)])
     note(f"plots: {', '.join(map(str, plot_study(runs, folder)))}")
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rheedd.cli.options import ConfigFile
+from rheedd.defaults import DEFAULT_FPS
 from rheedd.errors import InputError, RheeddError
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def grab(
     region: Annotated[
         str | None, typer.Option(metavar="LEFT,TOP,WIDTH,HEIGHT", help="Pixels [the main monitor].")
     ] = None,
-    fps: Annotated[float, typer.Option(min=1, max=120, help="Frames a second.")] = 18.0,
+    fps: Annotated[float, typer.Option(min=1, max=120, help="Frames a second.")] = DEFAULT_FPS,
     host: Annotated[str | None, typer.Option(help="The daemon's machine, if it is another.")] = None,
     frames: Annotated[str | None, typer.Option(metavar="ADDRESS", help="The daemon's `live.listen`.")] = None,
     control: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Its `zmq.control`.")] = None,

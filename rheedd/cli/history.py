@@ -14,8 +14,9 @@ import typer
 
 from rheedd.angles import DEG_S_PER_RPM
 from rheedd.cli.options import AsJson, ConfigFile
+from rheedd.cli.terminal import print_table
 from rheedd.errors import RheeddError
-from rheedd.text import as_cell, encodable, printable
+from rheedd.text import as_cell, encodable
 
 Entry = dict[str, Any]
 
@@ -90,8 +91,10 @@ def history(
         sys.stdout.writelines(f"{json.dumps(entry)}\n" for entry in found)
     elif as_csv:
         sys.stdout.buffer.write(_csv(found).encode())
+    elif found:
+        print_table(HEADINGS, [_row(entry) for entry in found])
     else:
-        print(_table(found) if found else f"Nothing found in {state_dir / FILE_NAME}")
+        print(f"Nothing found in {state_dir / FILE_NAME}")
 
 
 def _moment(text: str | None, option: str) -> float | None:
@@ -118,12 +121,6 @@ def _csv(found: list[Entry]) -> str:
         cells = [as_cell(cell) if isinstance(cell, str) else cell for cell in cells]
         writer.writerow((_local(entry).isoformat(timespec="seconds"), *cells))
     return text.getvalue()
-
-
-def _table(found: list[Entry]) -> str:
-    rows = [HEADINGS, *(tuple(map(printable, _row(entry))) for entry in found)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _row(entry: Entry) -> tuple[str, ...]:

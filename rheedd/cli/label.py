@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rheedd.cli.learning import degrees, note, print_table
-from rheedd.cli.options import ConfigFile, progress_bar
+from rheedd.cli.learning import degrees
+from rheedd.cli.options import ConfigFile, Fps, progress_bar
 from rheedd.cli.outputs import check_ending, prepare_output
+from rheedd.cli.terminal import note, print_table
 from rheedd.errors import EXIT_NO_RESULT, InputError
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def label(
         bool, typer.Option("--bundled/--no-bundled", help="Without --zero, let the bundled model name it.")
     ] = True,
     config_file: ConfigFile = None,
-    fps: Annotated[float | None, typer.Option(help="Frames a second where there are no times [18].")] = None,
+    fps: Fps = None,
 ) -> None:
     """Label videos by their mirror symmetry, and draw a contact sheet beside the labels.
 
@@ -53,8 +54,6 @@ def label(
         raise typer.BadParameter(f"must be one of {PERIODS_DEG}", param_hint="--period")
     if rpm is not None and not 0 < abs(rpm) <= MAX_RPM:
         raise typer.BadParameter("must be a speed, such as 1", param_hint="--rpm")
-    if fps is not None and not 0 < fps < math.inf:
-        raise typer.BadParameter("must be a number above 0", param_hint="--fps")
     check_ending(output, [".csv"], "--output")
     config = load_config(config_file)
     names = _find_videos(folder)

@@ -1,6 +1,5 @@
 """What `train` and `evaluate` share: a recipe's options, the checked labels, and a table of scores."""
 
-import math
 import re
 import sys
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rheedd.cli.options import progress_bar
+from rheedd.cli.terminal import note, print_table
 from rheedd.errors import InputError, RheeddError
 
 if TYPE_CHECKING:
@@ -35,7 +35,6 @@ class RecipeName(StrEnum):
 
 LabelFile = Annotated[Path, typer.Argument(metavar="LABELS", help="From `rheedd label`, or a spreadsheet.")]
 Period = Annotated[int | None, typer.Option(metavar="DEG", help="60, 90, 120 or 180 [as in the labels].")]
-Fps = Annotated[float | None, typer.Option(min=0.1, max=1e4, help="Frames a second without times [18].")]
 Trust = Annotated[bool, typer.Option("--trust-labels", help="Do not check the labels against symmetry.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Of the splits and of training.")]
 Epochs = Annotated[int | None, typer.Option(min=1, help="Passes over the frames [150 for the paper's].")]
@@ -64,8 +63,6 @@ def require(extra: str) -> None:
 def configuration(config_file: Path | None, fps: float | None) -> "Config":
     from rheedd.config import load_config
 
-    if fps is not None and math.isnan(fps):
-        raise typer.BadParameter("must be a number", param_hint="--fps")
     config = load_config(config_file)
     return config.model_copy(update={"fps": fps or config.fps})
 
@@ -147,23 +144,8 @@ def _report(path: Path, verdict: "Verdict", action: str) -> None:
     note(f"{path}, line {verdict.label.line} ({verdict.label.video}): {verdict.problem}; {action}")
 
 
-def note(text: str) -> None:
-    from rheedd.text import printable
-
-    print(printable(text), file=sys.stderr, flush=True)
-
-
 def degrees(value: float | None, sign: str = "") -> str:
     return "-" if value is None else f"{value:{sign}.2f}°"
-
-
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    from rheedd.text import printable
-
-    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
 def print_scores(scores: Sequence["Score"]) -> None:

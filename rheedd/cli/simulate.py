@@ -8,6 +8,7 @@ import typer
 
 from rheedd.angles import DEG_S_PER_RPM, fold
 from rheedd.cli.options import progress_bar
+from rheedd.defaults import DEFAULT_FPS
 
 
 def simulate(
@@ -24,7 +25,7 @@ def simulate(
     phosphor: Annotated[str, typer.Option(help="green, blue, red or white.")] = "green",
     width: Annotated[int, typer.Option(min=64, max=4096)] = 1022,
     height: Annotated[int, typer.Option(min=64, max=4096)] = 964,
-    fps: Annotated[float, typer.Option(min=1, max=240)] = 18.0,
+    fps: Annotated[float, typer.Option(min=1, max=240)] = DEFAULT_FPS,
 ) -> None:
     """Make a simulated RHEED video, and print its true angle as JSON."""
     from dataclasses import replace

@@ -8,7 +8,7 @@ import typer
 
 from rheedd.cli import learning
 from rheedd.cli.learning import RecipeName
-from rheedd.cli.options import AsJson, ConfigFile, progress_bar
+from rheedd.cli.options import AsJson, ConfigFile, Fps, progress_bar
 from rheedd.cli.outputs import check_ending, prepare_output
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def train(
     recipe: Annotated[RecipeName, typer.Option(help="`fast` takes minutes on a CPU.")] = RecipeName.fast,
     config_file: ConfigFile = None,
     period: learning.Period = None,
-    fps: learning.Fps = None,
+    fps: Fps = None,
     trust_labels: learning.Trust = False,
     seed: learning.Seed = 0,
     epochs: learning.Epochs = None,

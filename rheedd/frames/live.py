@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import av
 
+from rheedd.defaults import DEFAULT_FPS
 from rheedd.errors import InputError
 from rheedd.frames.feeds import TIMEOUT_S, Feed, camera_feed, is_camera, replay_feed
 from rheedd.frames.prepare import Frame
@@ -31,7 +32,7 @@ class LiveSource:
     `delay_s` is the time from exposure to arrival. `problem` says why no frames come, or is None.
     """
 
-    def __init__(self, source: str, delay_s: float = 0.0, fps: float = 18.0) -> None:
+    def __init__(self, source: str, delay_s: float = 0.0, fps: float = DEFAULT_FPS) -> None:
         self._source, self._delay_s, self._fps = source, delay_s, fps
         self.name = (
             re.sub(r"(?<=://).*@|\?.*", "", source) if "://" in source else source

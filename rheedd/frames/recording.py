@@ -12,6 +12,7 @@ from pathlib import Path
 import av
 import numpy as np
 
+from rheedd.defaults import DEFAULT_FPS
 from rheedd.errors import InputError
 from rheedd.frames.clip import FULL_SCALE, Clip, Pictures, Times
 from rheedd.frames.geometry import combined
@@ -36,7 +37,7 @@ def read_clip(
     path: Path,
     preparation: Preparation,
     *,
-    fps: float = 18.0,
+    fps: float = DEFAULT_FPS,
     progress: Callable[[float], None] | None = None,
     until_s: float = math.inf,
 ) -> Clip:
@@ -56,7 +57,7 @@ def read_clip(
 
 
 @contextmanager
-def open_recording(path: Path, fps: float = 18.0) -> Iterator[Recording]:
+def open_recording(path: Path, fps: float = DEFAULT_FPS) -> Iterator[Recording]:
     """Whatever goes wrong in reading it, inside the block too, becomes an InputError that names it."""
     try:
         if is_stills(path):

@@ -9,6 +9,7 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from rheedd.defaults import DEFAULT_FPS
 from rheedd.errors import InputError
 from rheedd.files import replacing
 from rheedd.frames.geometry import Pixels
@@ -30,7 +31,9 @@ def write_video(path: Path, frames: Iterable[tuple[float, Pixels]], crf: int = 2
         draft.open("wb") as file,
         av.open(file, "w", format=CONTAINERS[path.suffix.lower()]) as container,
     ):
-        stream = container.add_stream("libx264", rate=18, options={"crf": str(crf), "preset": "veryfast"})
+        stream = container.add_stream(
+            "libx264", rate=round(DEFAULT_FPS), options={"crf": str(crf), "preset": "veryfast"}
+        )
         stream.height, stream.width = first[1].shape[:2]
         # The usual format shares colour between pairs of pixels, and so needs even sides.
         stream.pix_fmt = "yuv444p" if stream.width % 2 or stream.height % 2 else "yuv420p"

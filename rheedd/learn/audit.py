@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rheedd.angles import DEG_S_PER_RPM, fold, wrap
+from rheedd.defaults import DEFAULT_FPS
 from rheedd.estimate.symmetry import features
 from rheedd.learn import axes
 from rheedd.learn.labels import Label, zero_time_s
@@ -57,7 +58,7 @@ class _Row:
 def audit(
     labels: Sequence[Label],
     preparation: Preparation,
-    fps: float = 18.0,
+    fps: float = DEFAULT_FPS,
     progress: Callable[[float], None] | None = None,
 ) -> list[Verdict]:
     """One verdict for each label, with `plane_deg` set in all.
@@ -87,7 +88,7 @@ def audit(
     return [_with_plane(verdicts[number], plane_deg) for number in range(len(labels))]
 
 
-def axes_alike(labels: Sequence[Label], preparation: Preparation, fps: float = 18.0) -> bool:
+def axes_alike(labels: Sequence[Label], preparation: Preparation, fps: float = DEFAULT_FPS) -> bool:
     """Do azimuths half a period apart look the same, as on c(2×2) labelled with a period of 180°?"""
     period_deg = labels[0].period_deg
     job, step = Job(preparation, period_deg, fps), step_deg(period_deg)

@@ -15,6 +15,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from rheedd.defaults import DEFAULT_FPS
 from rheedd.files import replacing
 from rheedd.frames.clip import Clip
 from rheedd.frames.recording import read_clip
@@ -28,7 +29,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rheedd" / "clips"
 
 
-def cached_clip(video: Path, preparation: Preparation, fps: float = 18.0) -> Clip:
+def cached_clip(video: Path, preparation: Preparation, fps: float = DEFAULT_FPS) -> Clip:
     """What `read_clip` gives, errors included."""
     with suppress(OSError, ValueError, EOFError, BadZipFile):
         return _load(_entry(video, preparation, fps))

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from rheedd.defaults import DEFAULT_FPS
 from rheedd.view import Crop, Orientation, Preparation, Strict
 
 Name = Literal["fast", "paper-2d", "paper-3d"]
@@ -18,7 +19,7 @@ class Recipe(Strict):
     """A setting that is None takes the recipe's own default."""
 
     name: Name = "fast"
-    fps: float = Field(default=18.0, gt=0)  # of stills, which have no times
+    fps: float = Field(default=DEFAULT_FPS, gt=0)  # of stills, which have no times
     crop: Crop = Field(default_factory=Crop)
     orientation: Orientation = Field(default_factory=Orientation)
     size: tuple[int, int] | None = None  # width and height

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rheedd.angles import DEG_S_PER_RPM
+from rheedd.defaults import DEFAULT_FPS
 from rheedd.estimate.symmetry import features
 from rheedd.estimate.symmetry.texture import Floats
 from rheedd.frames.clip import Clip
@@ -21,7 +22,7 @@ from rheedd.view import Preparation
 class Job:
     preparation: Preparation = field(default_factory=Preparation)
     period_deg: float = 180.0
-    fps: float = 18.0
+    fps: float = DEFAULT_FPS
 
     def clip(self, video: Path) -> Clip:
         return cached_clip(video, self.preparation, self.fps)

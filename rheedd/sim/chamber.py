@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rheedd.angles import wrap
+from rheedd.defaults import DEFAULT_FPS
 from rheedd.frames.sidecar import Sidecar, write_sidecar
 from rheedd.sim.motor import Motor
 from rheedd.sim.scene import Scene
 from rheedd.sim.video import simulate_video
 
-FPS = 18.0
+FPS = DEFAULT_FPS
 WIDTH, HEIGHT = 340, 320
 
 

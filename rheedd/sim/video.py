@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from rheedd.defaults import DEFAULT_FPS
 from rheedd.frames.writer import write_video
 from rheedd.sim.camera import Camera
 from rheedd.sim.scene import Scene
@@ -21,7 +22,11 @@ PHOSPHORS = {"white": (1, 1, 1), "green": (0.03, 1, 0.02), "blue": (0.1, 0.6, 1)
 
 
 def grabbed_frames(
-    camera: Camera, azimuth_at: Callable[[float], float], seconds: float, fps: float = 18.0, seed: int = 0
+    camera: Camera,
+    azimuth_at: Callable[[float], float],
+    seconds: float,
+    fps: float = DEFAULT_FPS,
+    seed: int = 0,
 ) -> Iterator[tuple[float, NDArray[np.uint8]]]:
     """Times and grey frames. A grabber out of step with the camera repeats some frames and skips others."""
     rng = np.random.default_rng(seed)
@@ -47,7 +52,7 @@ def simulate_video(
     *,
     width: int = 510,
     height: int = 482,
-    fps: float = 18.0,
+    fps: float = DEFAULT_FPS,
     phosphor: str = "white",
     progress: Callable[[float], None] | None = None,
 ) -> None:

@@ -1,0 +1,3 @@
+"""Defaults that several parts share. This imports nothing, so any command may use it at start-up."""
+
+DEFAULT_FPS = 18.0  # for frames that carry no times, and for the videos that rheedd makes
