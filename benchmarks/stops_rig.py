@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
-from rheedd.estimate.tracker import Tracker
-
 from rheedd.angles import DEG_S_PER_RPM
 from rheedd.control.controller import Controller
 from rheedd.control.settings import StageSettings, StopSettings
 from rheedd.estimate.model import Model
+from rheedd.estimate.tracker import Tracker
 from rheedd.frames.prepare import prepare
 from rheedd.messages import StageSample, Stop
 from rheedd.results import Angle
