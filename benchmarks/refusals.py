@@ -7,6 +7,7 @@ speed (some as small as 3%), a reversal, a stop or a start, with ramps from bris
 show a surface whose axes look alike, or a hexagonal one. Each is analysed, and replayed live.
 """
 
+import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -57,6 +58,8 @@ def main() -> None:
         for seed in range(options.first, options.first + options.videos):
             surface, truth, analysis, live = trial(seed, model, Path(folder))
             given = [part for part in analysis.segments if part.azimuth_deg is not None]
+            worst_deg = max([0, *(error_deg(part, truth) for part in given), *live.errors_deg])
+            print(f"{seed} {surface}: {analysis.status}, worst {worst_deg:.2f}°", file=sys.stderr)
             if surface in FOREIGN:
                 seen["foreign"].append(bool(given or live.errors_deg))
                 continue

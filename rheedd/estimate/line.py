@@ -12,6 +12,7 @@ Seconds = TypeVar("Seconds", float, Doubles)
 
 MIN_VOTES = 6
 MIN_SURE_SHARE = 0.6
+MIN_ON_LINE_SHARE = 0.75
 # A gap in the evidence may be as long as a holder's shadow. After a longer one the wafer could be anywhere.
 MAX_BLIND_S = 3.0
 MAX_SHADOW_DEG = 30.0
@@ -50,7 +51,7 @@ class Line:
 def steady_line(votes: Votes, period_deg: float) -> Line | None:
     """The line that all of these votes follow, right modulo half the period; None if there is none."""
     sure = votes.sure()
-    needed = max(MIN_VOTES, MIN_SURE_SHARE * len(votes))
+    needed = max(MIN_VOTES, MIN_ON_LINE_SHARE * len(votes))
     if len(sure) < needed:
         return None
     line = _median_line(sure, period_deg)

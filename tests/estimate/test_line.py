@@ -62,6 +62,13 @@ def test_a_mild_leaning_never_names_the_axis(other_axis):
     assert axis_shift_deg(truth, votes, 180) is None
 
 
+def test_one_odd_view_does_not_name_the_axis():
+    truth = Line(0, 10, 3)
+    odd = (np.abs(truth.at(TIMES_S) - 50) < 5)[:, None]
+    votes = Votes.cast(TIMES_S, answers(truth.at(TIMES_S), other_axis=np.where(odd, 0, 0.5)), INFO)
+    assert axis_shift_deg(truth, votes, 180) is None
+
+
 def test_two_axes_that_both_claim_zero_name_neither():
     truth = Line(0, 10, 12)
     votes = Votes.cast(TIMES_S, answers(wrap(truth.at(TIMES_S), 90)), INFO)
