@@ -61,6 +61,7 @@ _C4X4 = (
     *((h, k, 0.8) for h in (0.25, 0.75) for k in (0.25, 0.75)),
     *((0, 0.5, 1), (0.5, 0, 1), (0.5, 0.5, 0.7)),
 )
+_ROOT3 = ((1 / 3, 1 / 3, 1), (2 / 3, 2 / 3, 1))
 SURFACES = {
     "2x1": Reconstruction(ZINC_BLENDE_001, 180, ((0, 0.5, 1),)),
     "1x2": Reconstruction(ZINC_BLENDE_001, 180, ((0.5, 0, 1),)),  # zero stays on the crystal axis of 2x1
@@ -74,7 +75,8 @@ SURFACES = {
     "perovskite": Reconstruction(PEROVSKITE_001, 90),
     "110": Reconstruction(ZINC_BLENDE_110, 180),
     "111": Reconstruction(ZINC_BLENDE_111, 120),
-    "111-root3": Reconstruction(ZINC_BLENDE_111, 120, ((1 / 3, 1 / 3, 1), (2 / 3, 2 / 3, 1))),
+    "111-root3": Reconstruction(ZINC_BLENDE_111, 120, _ROOT3),
     "hexagonal": Reconstruction(WURTZITE_0001, 60),
+    "hexagonal-root3": Reconstruction(WURTZITE_0001, 60, _ROOT3),
     "hexagonal-2x2": Reconstruction(WURTZITE_0001, 60, ((0, 0.5, 1), (0.5, 0, 1), (0.5, 0.5, 1))),
 }

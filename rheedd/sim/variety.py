@@ -10,7 +10,7 @@ from rheedd.sim.display import PHOSPHORS, Display
 from rheedd.sim.scene import Scene, random_scene
 
 # In "1x2", zero is not where the streaks are twofold. It is a later state of a wafer that was "2x1".
-FIRST_SURFACES = tuple(name for name in SURFACES if name != "1x2")
+FIRST_SURFACES = tuple(name for name in SURFACES if name not in ("1x2", "hexagonal-root3"))
 STRONG_SURFACES = ("c2x2", "111-root3")  # strong fractional streaks make these look like another lattice
 
 
