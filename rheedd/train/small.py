@@ -87,7 +87,7 @@ def soft_loss(logits: Tensor, targets: Tensor) -> Tensor:
 def mirror_half(pictures: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     """Mirrors a random half of a batch. A mirrored picture has the negated azimuth."""
     chosen = torch.rand(len(pictures), device=pictures.device) < 0.5
-    negated = targets.unflatten(1, (-1, BINS)).flip(2).roll(1, dims=2).flatten(1)
+    negated = targets.reshape(len(targets), -1, BINS).flip(2).roll(1, dims=2).flatten(1)
     return (
         torch.where(chosen[:, None, None, None], pictures.flip(-1), pictures),
         torch.where(chosen[:, None], negated, targets),
