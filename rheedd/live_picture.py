@@ -1,5 +1,6 @@
 """Whole live frames become angles: framed, tracked, and with the wafer map shared through `References`."""
 
+from concurrent.futures import Executor
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -31,7 +32,14 @@ class WholeTurn(NamedTuple):
 class LivePicture:
     """After an update, `whole_turn` is the turn that its frame has completed, or None."""
 
-    def __init__(self, model: Model, config: Config, references: References | None = None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        config: Config,
+        references: References | None = None,
+        solver: Executor | None = None,
+    ) -> None:
+        self._solver = solver
         self._model, self._config, self._references = model, config, references or References()
         self._framer = framer_for(model, config.crop, config.orientation, paper=config.paper_rpm is not None)
         self._live_framer: LiveFramer | None = None
@@ -88,7 +96,7 @@ class LivePicture:
         solved, self.tracker.turn = self.tracker.turn, None
         if solved is None:
             return None
-        solution, features = solved
+        solution, features = solved.solution, solved.features
         new = [run.trajectory.between(self._turn_s).azimuths_deg for run in solution.runs]
         if frame_time - self._turn_s < MIN_TURN_S or not any(
             len(own) and np.ptp(own) > MIN_TURN_DEG for own in new
@@ -102,7 +110,7 @@ class LivePicture:
         return WholeTurn(turn, self._snapshots.take())
 
     def _start(self, wafer_map: WaferMap | None) -> None:
-        self.tracker = Tracker(self._model, wafer_map, self._config.surface)
+        self.tracker = Tracker(self._model, wafer_map, self._config.surface, self._solver)
         self._turn_s = -np.inf
         self._snapshots.take()
         self._paper: PaperTracker | None = None

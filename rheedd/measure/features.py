@@ -81,7 +81,7 @@ class Features(Columns):
         before = np.searchsorted(self.times_s, self.times_s - MOVING_S, "right") - 1
         other = np.where(before < 0, np.searchsorted(self.times_s, self.times_s + MOVING_S), before)
         other = other.clip(max=len(self) - 1)
-        some = np.arange(0, len(self), max(round(len(self) * MOVING_S / 2 / (self.span_s + 1e-9)), 1))
+        some = np.flatnonzero(np.diff(self.times_s // (MOVING_S / 2), prepend=-1))
         changed = self[some].changed_since(self[other[some]])
         return np.asarray(np.interp(np.arange(len(self)), some, changed) > 0)
 

@@ -20,16 +20,16 @@ HARMONICS = np.arange(1, 46, 2)
 UNIQUE = HARMONICS % 3 != 0
 DARK_SHARE = 0.15  # of the usual brightness; added before the logarithm
 MIN_CONTRAST = 0.004  # root mean square, of the logarithm; less may be noise or drift
-SAME, OTHER = 0.85, 0.7  # correlations
-MAX_SLIP_DEG = 0.6
+SAME, OTHER = 0.85, 0.75  # correlations; in 100 simulated pairs, true ones were above and others below
+MAX_SHIFT_DEG = 0.6  # between the signatures of one mounting, as closely as they can be placed
+MAX_SLIP_DEG = 5.0  # after more, it may as well be the next wafer in the same holder
 
 
 @dataclass(frozen=True)
 class Comparison:
     verdict: Literal["same", "slipped", "other", "unknown"]
-    shift_deg: float = (
-        0.0  # for the first two: what to add to the new map's azimuths, from one mirror plane to another
-    )
+    # For the first two: what to add to the new map's azimuths. It leads from one mirror plane to another.
+    shift_deg: float = 0.0
 
 
 def has_signature(wafer_map: WaferMap) -> bool:
@@ -51,15 +51,21 @@ def compare(new: WaferMap, old: WaferMap) -> Comparison:
         return np.asarray((turns @ (weights * products)).real / (lengths[0] * lengths[1]))
 
     # High harmonics are faint, and it is they that place a shadow's edge.
-    whole, unique = (correlations(own.astype(float)) for own in (HARMONICS, HARMONICS * UNIQUE))
+    whole, unique = (correlations(np.sqrt(own)) for own in (HARMONICS, HARMONICS * UNIQUE))
     best = int(whole.argmax())
     likeness = min(whole[best], unique[best])
     if likeness < SAME:
         return Comparison("other" if likeness < OTHER else "unknown")
-    slip_deg = wrap(float(shifts_deg[best]), new.symmetry_deg / 2)
-    return Comparison(
-        "same" if abs(slip_deg) < MAX_SLIP_DEG else "slipped", float(shifts_deg[best] - slip_deg)
+    half_deg = new.symmetry_deg / 2
+    slip_deg = wrap(float(shifts_deg[best]), half_deg)
+    shift_deg = float(shifts_deg[best] - slip_deg)
+    # Integer-order streaks outlast any reconstruction, so they show a crystal that has turned by that half.
+    turned = new.likeness(old, shift_deg) < max(
+        new.likeness(old, shift_deg + own) for own in (-half_deg, half_deg)
     )
+    if turned or abs(slip_deg) > MAX_SLIP_DEG:
+        return Comparison("other")
+    return Comparison("same" if abs(slip_deg) < MAX_SHIFT_DEG else "slipped", shift_deg)
 
 
 def _signature(wafer_map: WaferMap) -> np.ndarray:

@@ -51,3 +51,6 @@ class NetworkOutputs(Columns):
 
     def sure(self) -> Self:
         return self[self.is_sure]
+
+
+NO_OUTPUTS = NetworkOutputs(*np.empty((5, 0)))

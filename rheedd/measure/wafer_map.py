@@ -15,24 +15,30 @@ from rheedd.measure.columns import Columns, Doubles, Floats, Mask
 from rheedd.measure.features import BANDS, COLUMNS, Features, unit_rows
 from rheedd.surfaces import Lattice
 
-BIN_DEG = 0.5  # the map keeps the mean of the frames in each such bin
+BIN_DEG = 1.0  # the map keeps the mean of the frames in each such bin
 GRID = np.arange(360.0)  # and is compared with a frame at these azimuths
 MAX_GAP_DEG = 25.0  # a whole turn has no wider hole; a deep shadow leaves one
-KERNEL_SHARE, KERNEL_DEG = 0.7, (1.5, 5.0)  # its width, as a share of the frames' spacing, and its limits
-NOISE_SHARE = 0.05  # of a frame's variance
-NEIGHBOUR_DEG = 1.5
-USUAL_SCORE = 0.9  # of a map that is too thin to measure its own
-# A match's correlation, as a share of the usual one.
-FITS, RECOGNISED = 0.65, 0.88
-MAX_RIVAL_SHARE = 0.9  # of the best match, for one at another azimuth
-DECISIVE = 1.3  # the match's misfit must be this many times smaller than that a part of a turn on
-# The error of a match has these parts, and that of the map's own azimuths.
-MISFIT_SHARE = 0.07  # of the rotation that would change the frame by as much as the match leaves unexplained
+KERNEL_SHARE, KERNEL_DEG = 1.2, (2.0, 5.0)  # its width, as a share of the frames' spacing, and its limits
+NOISE_SHARE = 0.05  # of a frame's variance, which the interpolation need not reproduce
+NEIGHBOUR_DEG = 1.5  # frames this close show how well any frame of this wafer can match
+USUAL_SCORE = (
+    0.9  # a correlation; no map expects more, and one that is too thin to measure its own expects this
+)
+FITS, RECOGNISED = 0.65, 0.88  # a match's correlation, as a share of the usual one
+MAX_RIVAL_SHARE = 0.9  # of the best correlation, for that at an azimuth which is not equivalent
+DECISIVE = 1.3  # a match's misfit must be this many times smaller than that at an equivalent azimuth
+# The parts of a match's error, fitted by maximum likelihood to 900 simulated frames at rest.
+FLOOR_DEG = 0.02
+MISFIT_SHARE = 0.25  # of the misfit, over the root of the correlation peak's curvature
+LEFT_OUT_SHARE = 0.33  # of the error with which the map's own frames are placed when each is left out
 GAP_SHARE = 0.25  # of a gap between the map's frames, less what the kernel spans
-UNLIKE_DEG = 10.0  # for each unit of quality that it lacks of being recognised
-MAX_SIGMA_DEG = 2.0
+MAX_SIGMA_DEG = 2.0  # a vaguer match could be on a neighbouring flare
 WORSE = 1.5  # times the bias: such frames do not refresh a map that still serves
 BATCH = 256
+
+# Seven correlations around a peak, times this, are the polynomial through them at each of the finer steps.
+_AROUND, _FINER_DEG = np.arange(-3, 4), np.linspace(-1, 1, 401)
+_INTERPOLATION = np.linalg.solve(np.vander(_AROUND).T, np.vander(_FINER_DEG, len(_AROUND)).T)
 
 
 @dataclass(frozen=True)
@@ -129,6 +135,11 @@ class WaferMap:
             bias_deg=own.bias_deg if own.whole else self.bias_deg,
         )
 
+    def likeness(self, other: Self, shift_deg: float) -> float:
+        """The mean correlation of two maps' streaks, once that is added to this one's azimuths."""
+        own = np.roll(self._index.pictures, round(shift_deg), axis=0)
+        return float(np.vdot(own, other._index.pictures)) / len(GRID)
+
     def match(self, frames: Features) -> Matches:
         parts = [self._match(frames[start : start + BATCH]) for start in range(0, len(frames), BATCH)]
         return Matches.joined(parts) if parts else Matches(*np.empty((5, 0)))
@@ -136,13 +147,12 @@ class WaferMap:
     def _match(self, frames: Features) -> Matches:
         index = self._index
         scores = index.contrast(frames) @ index.pictures.T
-        best, rows = scores.argmax(axis=1), np.arange(len(frames))
-        before, top, after = (scores[rows, (best + step) % len(GRID)].astype(float) for step in (-1, 0, 1))
-        bend = np.maximum(2 * top - before - after, 1e-6)
-        shift = ((after - before) / (2 * bend)).clip(-1, 1)
-        top = np.clip(top + bend * shift**2 / 2, 1e-3, 0.999)
-        azimuths_deg = best + shift
-        sigmas_deg = np.sqrt(MISFIT_SHARE**2 * (1 - top**2) / (top * bend) + index.sigmas_deg[best] ** 2)
+        best = scores.argmax(axis=1)
+        around = np.take_along_axis(scores, (best[:, None] + _AROUND) % len(GRID), axis=1)
+        peaks = around @ _INTERPOLATION
+        azimuths_deg, top = best + _FINER_DEG[peaks.argmax(axis=1)], peaks.max(axis=1).clip(1e-3, 0.999)
+        curvature = np.maximum(around[:, 2:5] @ [-1.0, 2.0, -1.0], 1e-6)
+        sigmas_deg = np.hypot(MISFIT_SHARE * (1 - top) / np.sqrt(curvature), index.sigmas_deg[best])
 
         def rival(among: Mask) -> Doubles:
             return np.asarray(np.where(among, scores, 0).max(axis=1), float)
@@ -150,7 +160,6 @@ class WaferMap:
         apart_deg = np.abs(wrap(GRID - best[:, None], 360))
         equivalent = np.abs(wrap(apart_deg, self.symmetry_deg)) < 4 + 2 * sigmas_deg[:, None]
         qualities = np.where(rival(~equivalent) < MAX_RIVAL_SHARE * top, top / index.usual_score, 0)
-        sigmas_deg = np.hypot(sigmas_deg, UNLIKE_DEG * (RECOGNISED - qualities).clip(0))
         others = equivalent & (apart_deg > self.symmetry_deg / 2)
         beats_all, beats_most = (
             1 - rival(among) > DECISIVE * (1 - top) for among in (others, others & (apart_deg < 170))
@@ -182,14 +191,28 @@ class _Index:
             np.exp(-0.5 * np.minimum((each / width_deg) ** 2, 50))
             for each in (apart_deg, wrap(views.azimuths_deg - views.azimuths_deg[:, None], 360))
         )
-        shares = np.linalg.solve(among + NOISE_SHARE * np.eye(len(views)), weights.T).T
-        reached = weights.max(axis=1, keepdims=True) > 0.01
-        self.pictures = unit_rows((shares * (np.abs(shares) > 1e-6)).astype(np.float32) @ rows) * reached
-        weights /= weights.sum(axis=1, keepdims=True)
+        inverse = np.linalg.inv(among + NOISE_SHARE * np.eye(len(views)))
+        coefficients = _single(inverse) @ rows
+        self.pictures = unit_rows(_single(weights) @ coefficients) * (
+            weights.max(axis=1, keepdims=True) > 0.01
+        )
+
+        # Leave-one-out residuals have a closed form. Their part along the map's slope is an error of azimuth.
+        nearest = np.rint(views.azimuths_deg).astype(np.intp)
+        slopes = (self.pictures[(nearest + 1) % len(GRID)] - self.pictures[nearest - 1]) / 2
+        left_out_deg = (
+            np.vecdot(coefficients, slopes) / inverse.diagonal() / (np.vecdot(slopes, slopes) + 1e-9)
+        )
+        variances = (
+            views.sigmas_deg**2 + (LEFT_OUT_SHARE * np.minimum(np.abs(left_out_deg), MAX_SIGMA_DEG)) ** 2
+        )
         # A frame from inside a gap, or from beyond the map's end, matches the nearest frame that there is.
         sides_deg = [np.where(side * apart_deg > 1, side * apart_deg, 180).min(axis=1) for side in (1, -1)]
         gaps_deg = np.maximum(sum(sides_deg) - 2 - 2 * width_deg, 0)
-        self.sigmas_deg = np.hypot(weights @ views.sigmas_deg, GAP_SHARE * gaps_deg)
+        nearby = weights**0.25  # twice as wide
+        self.sigmas_deg = np.sqrt(
+            FLOOR_DEG**2 + nearby @ variances / nearby.sum(axis=1) + (GAP_SHARE * gaps_deg) ** 2
+        )
         close = np.flatnonzero(views.azimuths_deg[2:] - views.azimuths_deg[:-2] < 2 * NEIGHBOUR_DEG)[
             :: 1 + len(views) // 100
         ]
@@ -199,6 +222,11 @@ class _Index:
     def contrast(self, frames: Features) -> Floats:
         rows = frames.streaks.reshape(-1, BANDS * COLUMNS).astype(np.float32)
         return unit_rows((rows - self._mean) * self._scale)
+
+
+def _single(matrix: Doubles) -> Floats:
+    """Denormal numbers would slow a product many times over, so tiny entries become 0."""
+    return np.where(np.abs(matrix) > 1e-7, matrix, 0).astype(np.float32)
 
 
 def _distances_deg(azimuths_deg: Doubles, ordered_deg: Doubles) -> Doubles:

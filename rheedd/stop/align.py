@@ -21,9 +21,8 @@ from rheedd.stop.route import Goal, Look
 from rheedd.stop.watch import HOLD_S, is_located
 
 FIRST_STAGE_DEG = 20.0  # any angle would do, but one at which stages are often parked shows no move
-MAPPING_STEP_DEG = route.MAX_MOVE_DEG  # a map is made from steady rotation, so the fewer halts the better
+MAPPING_STEP_DEG = 178.0  # two equal moves then make a turn, and a controller still takes each forwards
 MAX_MAPPING_MOVES = 4
-PAST_SHADOW_DEG = 25.0
 MAX_BLIND_LOOKS = 3  # no holder shadows so many places in a row
 MAX_SPOILT = 2  # equivalent axes to leave for a better one; after that, the picture is poor everywhere
 SAME_STAGE_DEG = 0.051  # a controller may round to a tenth of a degree
@@ -198,7 +197,7 @@ class Alignment(Arming):
         self._spoilt_deg.append(self._stage_deg)
         if choices := self._goals():
             return self._approach(now, choices, None)
-        return self._drive(now, self._stage_deg + PAST_SHADOW_DEG, why=why)
+        return self._drive(now, self._stage_deg + MAPPING_STEP_DEG, why=why)
 
     def _map(self, now: float, why: Obstacle) -> None:
         self._mapping_moves += 1

@@ -19,7 +19,6 @@ from rheedd.track.motion import (
     ACCELERATION,
     AGE,
     AZIMUTH,
-    FLARE_DRIFT_DEG,
     FRAME_JITTER,
     JUMPS,
     LINE_SIGMA_DEG,
@@ -147,6 +146,7 @@ class Filter:
         self._covariances = np.zeros((len(Mode), SIZE, SIZE))
         self._covariances[:, _DIAGONAL, _DIAGONAL] = (spreads * _KEEPS[: len(Mode)]) ** 2
         self._run_starts_s = np.full(len(Mode), time_s)
+        self._doubts = np.zeros(len(Mode))  # the chance that all measurements of the run so far were wild
 
     def add(self, measurements: Measurements) -> None:
         for row in zip(*(column.tolist() for column in vars(measurements).values()), strict=True):
@@ -166,7 +166,8 @@ class Filter:
         observations = np.zeros((len(states), SIZE))
         observations[:, AZIMUTH], observations[:, AGE] = 1, -states[:, RATE] * self.age.sigma_s
         observations[:, NETWORK_BIAS] = self.network_bias_deg * (source == Source.NETWORK)
-        observations[:, SLOW_ERRORS[source]] = self._slow_sigma_deg(source, sigma_deg)
+        if source != Source.FLARE:
+            observations[:, SLOW_ERRORS[source]] = self._slow_sigma_deg(source, sigma_deg)
         jitter_s = FRAME_JITTER * self.age.frame_s * (source != Source.FLARE)  # a flare's sigma includes it
         noise = (WHITE_SHARES[source] * sigma_deg) ** 2 + (jitter_s * states[:, RATE]) ** 2
         innovations = wrap(azimuth_deg - np.einsum("ni,ni->n", observations, states), modulus_deg)
@@ -185,6 +186,7 @@ class Filter:
         gains = spreads[kept] / variances[kept, None]
         lost = _LOST[moves[kept]] | (expected[kept] > (modulus_deg / 4) ** 2)
         self._run_starts_s = np.where(lost, time_s, self._run_starts_s[parents[kept]])
+        self._doubts = np.where(lost, 1, self._doubts[parents[kept]]) * WILD_SHARE
         self._modes, self._weights = _TARGET[moves[kept]], weights[kept] / weights[kept].sum() + 1e-100
         self._states = states[kept] + gains * innovations[kept, None]
         self._covariances = covariances[kept] - gains[:, :, None] * spreads[kept, None, :]
@@ -201,8 +203,6 @@ class Filter:
 
     def _slow_sigma_deg(self, source: int, sigma_deg: float) -> float:
         """It changes only as the wafer moves. At rest, a changing sigma would seem to reveal the error."""
-        if source == Source.FLARE:
-            return FLARE_DRIFT_DEG
         azimuth_deg = float(self._states[self._weights.argmax(), AZIMUTH])
         then_deg, slow_deg = self._slow_sigmas_deg.get(source, (azimuth_deg, sigma_deg))
         slow_deg += (sigma_deg - slow_deg) * min(abs(azimuth_deg - then_deg) / FOLLOWING_DEG, 1)
@@ -217,8 +217,8 @@ class Filter:
         creeping = _TURNS[moves] & (
             np.abs(rates) + 2 * np.sqrt(self._covariances[parents, RATE, RATE]) < 3 * MIN_SPEED_DEG_S
         )
-        weights = self._weights[parents] * chances[moves] * np.where(creeping, exp(-5 * elapsed_s), 1)
-
+        weights = self._weights[parents] * (chances[moves] + _LOST[moves] * self._doubts[parents])
+        weights *= np.where(creeping, exp(-5 * elapsed_s), 1)
         weights *= np.where(np.abs(rates) < 2 * MAX_SPEED_DEG_S, 1, 1e-9)
 
         half_s = elapsed_s / 2
@@ -256,7 +256,7 @@ class Filter:
 
     def belief(self, time_s: float) -> Belief:
         """With no allowance for a jump since the last measurement."""
-        ahead_s, best = min(time_s - self.time_s, MAX_GAP_S), int(self._weights.argmax())
+        ahead_s, best = min(MAX_GAP_S, time_s - self.time_s), int(self._weights.argmax())
         levers = np.array([[1, ahead_s, ahead_s**2 / 2], [0, 1, ahead_s]])
         means = self._states[:, :3] @ levers.T
         variances = np.einsum("ai,nij,aj->na", levers, self._covariances[:, :3, :3], levers)

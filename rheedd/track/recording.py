@@ -24,7 +24,7 @@ from rheedd.track.verdict import SIGMAS_95, Setup
 
 # The network sees a frame every few degrees: closer ones repeat each other's errors.
 STEPS_AN_OUTPUT = 2.5
-MIN_OUTPUTS = 120
+NETWORK_FRAMES = 120  # and at least so many, to average out its errors
 MAX_OUTPUT_GAP_S = 0.6
 GOLDEN = (5**0.5 - 1) / 2
 
@@ -106,8 +106,10 @@ def analyze_clip(
 def _chosen(features: Features) -> np.ndarray:
     """The frames that go through the network: spread all over, with the first and the last."""
     count = len(features)
-    if count > MIN_OUTPUTS:
-        wanted = max(MIN_OUTPUTS, Sweep.steps(features) / STEPS_AN_OUTPUT, features.span_s / MAX_OUTPUT_GAP_S)
+    if count > NETWORK_FRAMES:
+        wanted = max(
+            NETWORK_FRAMES, Sweep.steps(features) / STEPS_AN_OUTPUT, features.span_s / MAX_OUTPUT_GAP_S
+        )
         count = min(round(wanted), count)
     places, step = np.linspace(0, len(features) - 1, count, retstep=True)
     # At equal steps, a wafer that turns by half a period more in each would look the same.

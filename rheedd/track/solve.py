@@ -15,6 +15,7 @@ import numpy as np
 from rheedd.angles import wrap
 from rheedd.measure import mounting
 from rheedd.measure.features import Features
+from rheedd.measure.frame_age import EXACT
 from rheedd.measure.lattice.stretches import HALVINGS
 from rheedd.measure.model import ModelInfo
 from rheedd.measure.network import NetworkOutputs
@@ -24,6 +25,7 @@ from rheedd.surfaces import SYMMETRIES_DEG, Lattice
 from rheedd.track.evidence import Evidence, gather
 from rheedd.track.filter import Filter
 from rheedd.track.motion import Measurements, Source
+from rheedd.track.moves import equal_spans_s, fit_moves
 from rheedd.track.naming import AGREES_DEG, Name, name_from_matches
 from rheedd.track.trajectory import MIN_REST_S, Trajectory
 from rheedd.track.verdict import Estimate
@@ -91,14 +93,39 @@ def solve(
     halvings: int = HALVINGS,
 ) -> Solution:
     """For at least one frame. `outputs` are the network's, for any of them."""
-    evidence = gather(features, outputs, info, halvings)
+    spans_s = equal_spans_s(features)
+    some = features[:: 1 + len(features) // 50]
+    if (
+        len(spans_s) > 1
+        and not (stored and stored.match(some).recognised())
+        and (moves := fit_moves(features, spans_s))
+    ):
+        steady = moves.retimed(features)
+        mapped = _solve(steady, gather(steady, moves.retimed(outputs), info, 0), stored, None, np.inf)
+        if mapped.recognised:
+            used = outputs.sure() if len(mapped.evidence.outputs) else outputs[:0]
+            evidence = replace(
+                mapped.evidence,
+                outputs=used,
+                stretches=[],
+                age=replace(mapped.evidence.age, known=EXACT.known),
+            )
+            return _with_map(
+                replace(mapped, evidence=evidence, runs=[], estimator=None), features, mapped.wafer_map
+            )
+    return _solve(features, gather(features, outputs, info, halvings), stored, fix, VIEW_REACH_DEG)
+
+
+def _solve(
+    features: Features, evidence: Evidence, stored: WaferMap | None, fix: Fix | None, reach_deg: float
+) -> Solution:
     if evidence.conflict:
         return Solution(evidence, [], None, 0, stored)
     estimator, trajectory = evidence.estimate(features.times_s)
     named = [(run, _by_fix(run, fix, evidence) or evidence.name_by_streaks(run)) for run in trajectory.runs()]
     runs = [Run(run, name) for run, name in named if name]
     main = max(runs, key=lambda run: np.count_nonzero(run.trajectory.turning), default=None)
-    if main is None or not (own := _own_map(features, main, evidence)):
+    if main is None or not (own := _own_map(features, main, evidence, reach_deg)):
         return _with_map(
             Solution(evidence, runs, evidence.lattice, evidence.bias_deg, stored, False, estimator),
             features,
@@ -123,11 +150,11 @@ def _by_fix(run: Trajectory, fix: Fix | None, evidence: Evidence) -> Name | None
     return Name(apart_deg - miss_deg, fix.period_deg, fix.on_map) if abs(miss_deg) < 2 * AGREES_DEG else None
 
 
-def _own_map(features: Features, main: Run, evidence: Evidence) -> WaferMap | None:
+def _own_map(features: Features, main: Run, evidence: Evidence, reach_deg: float) -> WaferMap | None:
     run = main.trajectory
     run = run[(run.sigmas_deg < MAX_VIEW_SIGMA_DEG) & run.turning]
     if evidence.stretches:  # the network alone places frames less closely
-        run = run[_near_flares(run, evidence, VIEW_REACH_DEG)]
+        run = run[_near_flares(run, evidence, reach_deg)]
     if len(run) < MIN_VIEWS:
         return None
     run = run[-MAX_VIEWS:] if np.ptp(run.azimuths_deg[-MAX_VIEWS:]) > 360 else run

@@ -24,11 +24,11 @@ LAG_SIGMAS = 2.0  # a lag of this many standard errors counts half
 STRAY_SIGMAS = 3.0
 NEIGHBOURS = 3
 MAD_TO_SIGMA = 1.48
-# Standard deviations of the error that all flares share.
+# The parts of the error that all flares share, fitted by maximum likelihood to 190 simulated turns.
 FLOOR_DEG = 0.025
-LAG_SHARE = 0.35  # of the lag that was found
-SCATTER_SHARE = 0.45  # of a flare's own error: murky pictures are the ones that lag
-PART_TURN_DEG = 0.12  # with no whole turn, a rolled camera cannot be told from offcut
+LAG_SHARE = 0.85  # of the lag that was found
+STANDARD_ERRORS = 2.5  # of the flares' mean
+PART_TURN_DEG = 0.1  # with no whole turn, a rolled camera cannot be told from offcut
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,12 @@ def time_flares(fit: LatticeFit, features: Features) -> Flares:
     strays_deg = np.abs(errors_deg - np.median(neighbours, axis=1))
     sigmas_deg = np.hypot(scale_deg / np.sqrt(weights), FLOOR_DEG)
     bias_deg = np.linalg.norm(
-        [FLOOR_DEG, LAG_SHARE * lag_deg, SCATTER_SHARE * np.median(sigmas_deg), PART_TURN_DEG * unseen]
+        [
+            FLOOR_DEG,
+            LAG_SHARE * lag_deg,
+            STANDARD_ERRORS * np.median(sigmas_deg) / np.sqrt(len(sigmas_deg)),
+            PART_TURN_DEG * unseen,
+        ]
     )
     # A flare that rises or fades in a shadow seems to peak on the brighter side.
     around_s = times_s + np.array([[-1], [0], [1]]) * FLARE_REACH_DEG / fit.line[0]

@@ -1,0 +1,103 @@
+"""Equal moves with halts between them, re-timed as one steady rotation, so that they can make a wafer map.
+
+An alignment turns a new wafer by such moves. A stage speeds up and brakes at a constant acceleration, so a
+move's speed is a trapezoid in time. The pictures show roughly when each move starts and ends. A few lengths of
+ramp are tried until the streaks fit a lattice, and the trapezoids are then fitted to that lattice's flares.
+"""
+
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from rheedd.measure.columns import Columns, Doubles
+from rheedd.measure.features import Features
+from rheedd.measure.lattice.flares import time_flares
+from rheedd.measure.lattice.search import LatticeFit, find_lattice
+from rheedd.measure.lattice.spots import Sweep
+
+C = TypeVar("C", bound=Columns)
+
+RAMP_SHARES = (0.05, 0.15, 0.29, 0.46)  # of a move's time, for each of its two ramps
+MIN_HALT_S = 1.0  # in a shadow, the pattern may seem to stand still for less than this
+MIN_MOVE_S = 1.5  # half a turn takes longer, at any speed that frames can follow
+SAME_LENGTH = 0.1  # moves whose times differ by less than this share are taken to be equal
+UNSEEN_SHARE = 0.003  # of a move: the wafer turns about half a degree before its picture changes
+THINNING = 0.4  # of the step between frames at full speed; closer frames, on the ramps, are left out
+
+
+@dataclass(frozen=True)
+class Moves:
+    middles_s: Doubles
+    length_s: float
+    ramp_share: float
+
+    def steady_s(self, times_s: Doubles) -> Doubles:
+        """How long the wafer would have taken to turn as far as it has by each time, always at full speed."""
+        ramp, shares = self.ramp_share, ((times_s[:, None] - self.middles_s) / self.length_s + 0.5).clip(0, 1)
+        starting, braking = np.minimum(shares, ramp), (shares - 1 + ramp).clip(0)
+        turned = shares - starting + (starting**2 - braking**2) / (2 * ramp)
+        return np.asarray(self.length_s * turned.sum(axis=1))
+
+    def retimed(self, rows: C) -> C:
+        rows = rows.between(self.middles_s[0] - self.length_s / 2, self.middles_s[-1] + self.length_s / 2)
+        steady_s, step_s = (
+            self.steady_s(rows.times_s),
+            np.median(np.diff(rows.times_s)) if len(rows) > 1 else 1,
+        )
+        return replace(rows, times_s=steady_s)[np.diff(steady_s // (THINNING * step_s), prepend=-1) > 0]
+
+
+def fit_moves(features: Features, spans_s: Doubles) -> Moves | None:
+    """None unless the streaks fit a lattice."""
+    seen_s = float(np.median(np.diff(spans_s)))
+    trials = [
+        Moves(spans_s.mean(axis=1), seen_s / (1 - np.sqrt(8 * ramp * (1 - ramp) * UNSEEN_SHARE)), ramp)
+        for ramp in RAMP_SHARES
+    ]
+    for _ in range(2):
+        fits = [(fit, moves) for moves in trials if (fit := find_lattice(Sweep.of(moves.retimed(features))))]
+        if not fits:
+            return None
+        trials = [_refined(*max(fits, key=lambda pair: pair[0].indexed.evidence), features)]
+    return trials[0]
+
+
+def _refined(fit: LatticeFit, moves: Moves, features: Features) -> Moves:
+    """Robust least squares, in which the speed and the first azimuth are those of a straight line."""
+    from scipy.optimize import least_squares  # importing it takes longer than most analyses
+
+    flares = time_flares(fit, moves.retimed(features))
+    times_s = np.interp(flares.times_s, moves.steady_s(features.times_s), features.times_s)
+
+    def misses(values: Doubles) -> Doubles:
+        steady_s = Moves(values[4:], *values[2:4]).steady_s(times_s)
+        return np.asarray((np.polyval(values[:2], steady_s) - flares.azimuths_deg) / flares.sigmas_deg)
+
+    start = np.r_[fit.line, moves.length_s, moves.ramp_share, moves.middles_s]
+    if len(flares) <= len(start):
+        return moves
+    limits = np.full((2, len(start)), np.inf) * [[-1], [1]]
+    limits[:, 3] = 1e-3, 0.5
+    values = least_squares(misses, start, bounds=tuple(limits), loss="soft_l1").x
+    return Moves(values[4:], *values[2:4])
+
+
+def equal_spans_s(features: Features) -> Doubles:
+    """(moves, 2): when each of the latest moves of one length was seen to start and to end."""
+    moving_s = features.times_s[features.moving()]
+    spans = np.split(moving_s, np.flatnonzero(np.diff(moving_s) > MIN_HALT_S) + 1)
+    if len(spans) < 2:
+        return np.empty((0, 2))
+    seen = np.array([_seen_s(features, span[0], span[-1]) for span in spans])
+    seen = seen[np.diff(seen)[:, 0] > MIN_MOVE_S]
+    lengths_s = np.diff(seen)[:, 0]
+    alike = np.abs(lengths_s / lengths_s[-1:] - 1) < SAME_LENGTH
+    return np.asarray(seen[len(seen) - np.cumprod(alike[::-1]).sum() :])
+
+
+def _seen_s(features: Features, first_s: float, last_s: float) -> tuple[float, float]:
+    """More exactly: from when the picture differs from the rest before it, until it is like that after it."""
+    move = features.between(first_s - MIN_HALT_S / 2, last_s)
+    left, away = (move.changed_since(move[np.full(len(move), end)]) for end in (0, -1))
+    return float(move.times_s[left.argmax()]), float(move.times_s[::-1][away[::-1].argmax()])
