@@ -122,16 +122,22 @@ class WaferMap:
         )
 
     def refreshed(self, own: Self) -> Self:
-        """New frames replace the old in their bins. If the surface has changed, those between go too."""
+        """New frames replace the old in their bins. If the surface has changed, those between go too.
+
+        A frame that was placed much less closely than one beside it is left out.
+        """
         old, new = self.views, own.views
         unchanged = self.match(new[:: 1 + len(new) // 60]).recognised()
         if own.bias_deg > WORSE * self.bias_deg and (unchanged or not own.whole):
             return self  # frames from short moves are placed less closely than those of a steady turn
         reach_deg = BIN_DEG / 2 if unchanged else MAX_GAP_DEG / 2
         kept = old[_distances_deg(old.azimuths_deg, np.sort(new.azimuths_deg % 360)) > reach_deg]
+        views = Views.joined([kept, new])
+        beside = np.abs(wrap(views.azimuths_deg - views.azimuths_deg[:, None], 360)) < KERNEL_DEG[0]
+        best_deg = np.where(beside, np.hypot(views.sigmas_deg, own.bias_deg), np.inf).min(axis=1)
         return replace(
             self,
-            views=Views.joined([kept, new]).binned(),
+            views=views[views.sigmas_deg <= WORSE * best_deg].binned(),
             bias_deg=own.bias_deg if own.whole else self.bias_deg,
         )
 

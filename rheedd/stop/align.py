@@ -21,8 +21,11 @@ from rheedd.stop.route import Goal, Look
 from rheedd.stop.watch import HOLD_S, is_located
 
 FIRST_STAGE_DEG = 20.0  # any angle would do, but one at which stages are often parked shows no move
-MAPPING_STEP_DEG = 178.0  # two equal moves then make a turn, and a controller still takes each forwards
-MAX_MAPPING_MOVES = 4
+# Two equal moves make a turn, and a controller still takes each forwards. Frames near a halt are placed
+# poorly, so a second turn starts a quarter of a turn on.
+HALF_TURN_DEG = 178.0
+MAPPING_TURNS_DEG = ((HALF_TURN_DEG, HALF_TURN_DEG), (90.0, HALF_TURN_DEG, HALF_TURN_DEG))
+PAST_SHADOW_DEG = 25.0
 MAX_BLIND_LOOKS = 3  # no holder shadows so many places in a row
 MAX_SPOILT = 2  # equivalent axes to leave for a better one; after that, the picture is poor everywhere
 SAME_STAGE_DEG = 0.051  # a controller may round to a tenth of a degree
@@ -32,6 +35,7 @@ USABLE_SHARE = 0.9  # of the tolerance: a wider bound leaves no room for the sta
 NO_PICTURE_S = 10.0
 LET_TURN_S = 15.0  # a steady turn makes the best map, so a wafer that has none may turn on for this long
 LOCK_WITHIN_S = 2.5  # of coming to rest; the map is built in this time too
+HALT_S = 1.0  # between mapping moves; the estimator takes a shorter halt for a shadow
 ANSWER_WITHIN_S = 3.0  # a move shows in the picture within this, whatever the camera's delay
 REST_WITHIN_S = 20.0
 BY_HAND_S = 30.0  # a person has made a move by then, even if the picture could not show it
@@ -55,7 +59,8 @@ class Alignment(Arming):
         self._before: Angle | None = None  # the wafer at rest before the latest move
         self._reference: Look | None = None
         self._spoilt_deg: list[float] = []  # stage angles at which the picture was of no use
-        self._blind_looks = self._mapping_moves = 0
+        self._blind_looks = self._mapping_turns = 0
+        self._mapping_steps_deg: list[float] = []  # what is left of a mapping turn
 
     def acknowledge(self, now: float, request: Stopped) -> None:
         if self.message.state != "planned":
@@ -132,7 +137,8 @@ class Alignment(Arming):
             self.waiting_for = no_lock(angle) if blind else unmoved
             return
         rested_s = now - max(acknowledged_time, watch.moved_time)
-        if rested_s >= (HOLD_S if rest and self._is_sharp(rest) else LOCK_WITHIN_S):
+        settled = self._is_sharp(rest) if rest else False
+        if rested_s >= (HALT_S if self._mapping_steps_deg else HOLD_S if settled else LOCK_WITHIN_S):
             self._judge(now, rest, angle, moved)
 
     def _has_shifted(self, rest: Angle | None) -> bool:
@@ -152,13 +158,15 @@ class Alignment(Arming):
         if not moved and abs(self._step_deg or 0.0) > route.MAX_BACKLASH_DEG:
             sent = f"the stage was sent {self._step_deg:+.1f}° on, to {self._stage_deg:.2f}°"
             return self._fail(Obstacle("jammed", f"{sent}, but the wafer did not move: is the motor jammed?"))
+        if rest:
+            self._learn(Look(self._stage_deg, rest, self._rising))
+        if self._mapping_steps_deg:
+            return self._map(now, no_lock(angle))
         if not rest:
-            return (
-                self._leave_blind_spot(now, no_lock(angle))
-                if self._has_map
-                else self._map(now, no_lock(angle))
+            mapped = (
+                self._has_map or (angle.cause in ("imprecise", "changing_speed") and self._mapping_turns > 0)
             )
-        self._learn(Look(self._stage_deg, rest, self._rising))
+            return self._leave_blind_spot(now, no_lock(angle)) if mapped else self._map(now, no_lock(angle))
         flaw = self.aim.misfit(rest.period_deg, rest.lattice) or self._vagueness(rest)
         if flaw and rest.map_deg is None:
             return self._map(now, flaw)
@@ -169,7 +177,12 @@ class Alignment(Arming):
         choices = self._goals()
         if on_axis and (flaw or rest.shadowed):
             others = [goal for goal in choices if not route.is_near(goal.stage_deg, self._stage_deg)]
-            if others and len(self._spoilt_deg) < MAX_SPOILT:
+            may_leave = others and len(self._spoilt_deg) < MAX_SPOILT
+            # A map from one quick turn is thin, and a further turn fills it in.
+            if flaw and not rest.shadowed and self._mapping_turns == (1 if may_leave else 0):
+                self._mapping_turns = 1
+                return self._map(now, flaw)
+            if may_leave:
                 self._spoilt_deg.append(self._stage_deg)
                 return self._approach(now, others, rest)
             if flaw:
@@ -195,17 +208,23 @@ class Alignment(Arming):
         if self._blind_looks >= MAX_BLIND_LOOKS:
             return self._fail(why)
         self._spoilt_deg.append(self._stage_deg)
+        if self._mapping_steps_deg:
+            return self._map(now, why)
         if choices := self._goals():
             return self._approach(now, choices, None)
-        return self._drive(now, self._stage_deg + MAPPING_STEP_DEG, why=why)
+        return self._drive(now, self._stage_deg + PAST_SHADOW_DEG, why=why)
 
     def _map(self, now: float, why: Obstacle) -> None:
-        self._mapping_moves += 1
-        if self._mapping_moves > MAX_MAPPING_MOVES:
-            return self._fail(
-                why.within("the moves made no wafer map; let it turn once at a steady 5 rpm or less")
-            )
-        return self._drive(now, self._stage_deg + MAPPING_STEP_DEG, why=Obstacle(why.cause, MAPPING))
+        if not self._mapping_steps_deg:
+            if self._mapping_turns == len(MAPPING_TURNS_DEG):
+                return self._fail(
+                    why.within("the moves made no wafer map; let it turn once at a steady 5 rpm or less")
+                )
+            self._mapping_steps_deg, self._spoilt_deg = list(MAPPING_TURNS_DEG[self._mapping_turns]), []
+            self._mapping_turns += 1
+        return self._drive(
+            now, self._stage_deg + self._mapping_steps_deg.pop(0), why=Obstacle(why.cause, MAPPING)
+        )
 
     def _approach(self, now: float, choices: list[Goal], rest: Angle | None) -> None:
         may_inch = self._rising and self._sign is not None

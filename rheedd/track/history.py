@@ -39,6 +39,8 @@ class History:
         self._solved_deg = self._solved_moved_s = self._rested_moved_s = (
             0.0  # the same when it was last solved
         )
+        self._halted_deg = 0.0  # and when it was last at rest
+        self._moves_deg = 0.0, 0.0  # the last two between halts
         self._time_s = self._kept_s = -inf
         self._next_moved_s = EARLY_S
         self._moving = False
@@ -49,6 +51,9 @@ class History:
         self._time_s, self._moving = time_s, seen.moving
         self._moved_s += elapsed_s
         self._turned_deg += speed_deg_s * elapsed_s
+        if not seen.moving and (move_deg := self._turned_deg - self._halted_deg):
+            self._moves_deg = self._moves_deg[1], move_deg
+            self._halted_deg = self._turned_deg
         if seen.moving or time_s - self._kept_s >= RESTING_EVERY_S:
             self._frames.append((seen, self._turned_deg))
             self._kept_s = time_s
@@ -59,7 +64,12 @@ class History:
         """Unless the estimator is `following` the wafer, nothing says how far it has turned."""
         new_deg, new_s = self._turned_deg - self._solved_deg, self._moved_s - self._solved_moved_s
         if mapped:
-            return new_deg >= 360 and new_s >= REFRESH_S
+            # A wafer that turns by moves is solved at a halt, where they are whole.
+            if not self._moving:
+                return (
+                    new_deg >= WHOLE_DEG - EARLY_DEG and min(self._moves_deg) >= (WHOLE_DEG - EARLY_DEG) / 2
+                )
+            return min(new_deg, self._turned_deg - self._halted_deg) >= 360 and new_s >= REFRESH_S
         if not self._moving:
             return self._moved_s - self._rested_moved_s >= 2 * EARLY_S
         if not following:

@@ -1,8 +1,8 @@
 """Equal moves with halts between them, re-timed as one steady rotation, so that they can make a wafer map.
 
 An alignment turns a new wafer by such moves. A stage speeds up and brakes at a constant acceleration, so a
-move's speed is a trapezoid in time. The pictures show roughly when each move starts and ends. A few lengths of
-ramp are tried until the streaks fit a lattice, and the trapezoids are then fitted to that lattice's flares.
+move's speed is a trapezoid in time. The pictures show roughly when each move starts and ends. A few lengths
+of ramp are tried until the streaks fit a lattice, and the trapezoids are then fitted to its flares.
 """
 
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from rheedd.angles import wrap
 from rheedd.measure.columns import Columns, Doubles
 from rheedd.measure.features import Features
 from rheedd.measure.lattice.flares import time_flares
@@ -23,6 +24,7 @@ MIN_HALT_S = 1.0  # in a shadow, the pattern may seem to stand still for less th
 MIN_MOVE_S = 1.5  # half a turn takes longer, at any speed that frames can follow
 SAME_LENGTH = 0.1  # moves whose times differ by less than this share are taken to be equal
 UNSEEN_SHARE = 0.003  # of a move: the wafer turns about half a degree before its picture changes
+RAMP_SIGMA_S = 0.004  # how well the time that a ramp loses is known; flares are few on a short one
 THINNING = 0.4  # of the step between frames at full speed; closer frames, on the ramps, are left out
 
 
@@ -39,6 +41,12 @@ class Moves:
         turned = shares - starting + (starting**2 - braking**2) / (2 * ramp)
         return np.asarray(self.length_s * turned.sum(axis=1))
 
+    def doubts_s(self, steady_s: Doubles) -> Doubles:
+        """The standard deviation of those times, which grows from full speed towards each halt."""
+        move_s, ramp_s = self.length_s * (1 - self.ramp_share), self.length_s * self.ramp_share
+        speeds = np.sqrt(2 * np.abs(wrap(steady_s, move_s)) / ramp_s).clip(max=1)
+        return np.asarray(RAMP_SIGMA_S / max(ramp_s, 0.25) * (1 - speeds**2))
+
     def retimed(self, rows: C) -> C:
         rows = rows.between(self.middles_s[0] - self.length_s / 2, self.middles_s[-1] + self.length_s / 2)
         steady_s, step_s = (
@@ -48,8 +56,11 @@ class Moves:
         return replace(rows, times_s=steady_s)[np.diff(steady_s // (THINNING * step_s), prepend=-1) > 0]
 
 
-def fit_moves(features: Features, spans_s: Doubles) -> Moves | None:
-    """None unless the streaks fit a lattice."""
+def equal_moves(features: Features) -> Moves | None:
+    """The latest two or more, if they make about a turn and their streaks fit a lattice."""
+    spans_s = _equal_spans_s(features)
+    if len(spans_s) < 2:
+        return None
     seen_s = float(np.median(np.diff(spans_s)))
     trials = [
         Moves(spans_s.mean(axis=1), seen_s / (1 - np.sqrt(8 * ramp * (1 - ramp) * UNSEEN_SHARE)), ramp)
@@ -57,9 +68,10 @@ def fit_moves(features: Features, spans_s: Doubles) -> Moves | None:
     ]
     for _ in range(2):
         fits = [(fit, moves) for moves in trials if (fit := find_lattice(Sweep.of(moves.retimed(features))))]
-        if not fits:
+        best = max(fits, key=lambda pair: pair[0].indexed.evidence, default=None)
+        if best is None or np.ptp(best[0].indexed.azimuths) < 1.5 * np.pi:
             return None
-        trials = [_refined(*max(fits, key=lambda pair: pair[0].indexed.evidence), features)]
+        trials = [_refined(*best, features)]
     return trials[0]
 
 
@@ -83,7 +95,7 @@ def _refined(fit: LatticeFit, moves: Moves, features: Features) -> Moves:
     return Moves(values[4:], *values[2:4])
 
 
-def equal_spans_s(features: Features) -> Doubles:
+def _equal_spans_s(features: Features) -> Doubles:
     """(moves, 2): when each of the latest moves of one length was seen to start and to end."""
     moving_s = features.times_s[features.moving()]
     spans = np.split(moving_s, np.flatnonzero(np.diff(moving_s) > MIN_HALT_S) + 1)
@@ -98,6 +110,7 @@ def equal_spans_s(features: Features) -> Doubles:
 
 def _seen_s(features: Features, first_s: float, last_s: float) -> tuple[float, float]:
     """More exactly: from when the picture differs from the rest before it, until it is like that after it."""
-    move = features.between(first_s - MIN_HALT_S / 2, last_s)
+    first, last = np.searchsorted(features.times_s, [first_s, last_s]).tolist()
+    move = features[max(first - 2, 0) : last + 1]
     left, away = (move.changed_since(move[np.full(len(move), end)]) for end in (0, -1))
     return float(move.times_s[left.argmax()]), float(move.times_s[::-1][away[::-1].argmax()])

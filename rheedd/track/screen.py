@@ -25,7 +25,7 @@ class Screen:
         self.stale = False  # the frame is no new look at the wafer
         self.moving: bool | None = None
         self.showed_repeat = False  # the frame showed that a grabber has repeated an earlier one
-        # The times of the last frame, and of the last that had a pattern, was no stale one, and changed at all.
+        # The time of the last frame, and of the last that had a pattern, that was fresh, and that changed.
         self.time_s = self.pattern_s = self.fresh_s = self._changed_s = -inf
         self._picture: Pictures | None = None
         self._levels: deque[float] = deque(maxlen=USUAL_FRAMES)

@@ -18,14 +18,14 @@ from rheedd.measure.features import Features
 from rheedd.measure.frame_age import EXACT
 from rheedd.measure.lattice.stretches import HALVINGS
 from rheedd.measure.model import ModelInfo
-from rheedd.measure.network import NetworkOutputs
+from rheedd.measure.network import NO_OUTPUTS, NetworkOutputs
 from rheedd.measure.shadows import SHADOW_SIGMA_DEG, dimming, usual_brightness
 from rheedd.measure.wafer_map import Matches, Views, WaferMap
 from rheedd.surfaces import SYMMETRIES_DEG, Lattice
 from rheedd.track.evidence import Evidence, gather
 from rheedd.track.filter import Filter
 from rheedd.track.motion import Measurements, Source
-from rheedd.track.moves import equal_spans_s, fit_moves
+from rheedd.track.moves import Moves, equal_moves
 from rheedd.track.naming import AGREES_DEG, Name, name_from_matches
 from rheedd.track.trajectory import MIN_REST_S, Trajectory
 from rheedd.track.verdict import Estimate
@@ -93,39 +93,39 @@ def solve(
     halvings: int = HALVINGS,
 ) -> Solution:
     """For at least one frame. `outputs` are the network's, for any of them."""
-    spans_s = equal_spans_s(features)
-    some = features[:: 1 + len(features) // 50]
-    if (
-        len(spans_s) > 1
-        and not (stored and stored.match(some).recognised())
-        and (moves := fit_moves(features, spans_s))
-    ):
+    if moves := equal_moves(features):
         steady = moves.retimed(features)
-        mapped = _solve(steady, gather(steady, moves.retimed(outputs), info, 0), stored, None, np.inf)
-        if mapped.recognised:
-            used = outputs.sure() if len(mapped.evidence.outputs) else outputs[:0]
+        mapped = _solve(steady, gather(steady, moves.retimed(outputs), info, 0), stored, fix, moves)
+        if mapped.recognised:  # the moves have made the map, which now places the frames at their own times
             evidence = replace(
                 mapped.evidence,
-                outputs=used,
+                outputs=outputs.sure() if len(mapped.evidence.outputs) else NO_OUTPUTS,
                 stretches=[],
                 age=replace(mapped.evidence.age, known=EXACT.known),
             )
             return _with_map(
                 replace(mapped, evidence=evidence, runs=[], estimator=None), features, mapped.wafer_map
             )
-    return _solve(features, gather(features, outputs, info, halvings), stored, fix, VIEW_REACH_DEG)
+    return _solve(features, gather(features, outputs, info, halvings), stored, fix)
 
 
 def _solve(
-    features: Features, evidence: Evidence, stored: WaferMap | None, fix: Fix | None, reach_deg: float
+    features: Features,
+    evidence: Evidence,
+    stored: WaferMap | None,
+    fix: Fix | None,
+    moves: Moves | None = None,
 ) -> Solution:
+    """With `moves`, the frames have been re-timed by them."""
+    if moves and fix:
+        fix = fix._replace(time_s=min(float(moves.steady_s(np.array([fix.time_s]))[0]), features.times_s[-1]))
     if evidence.conflict:
         return Solution(evidence, [], None, 0, stored)
     estimator, trajectory = evidence.estimate(features.times_s)
     named = [(run, _by_fix(run, fix, evidence) or evidence.name_by_streaks(run)) for run in trajectory.runs()]
     runs = [Run(run, name) for run, name in named if name]
     main = max(runs, key=lambda run: np.count_nonzero(run.trajectory.turning), default=None)
-    if main is None or not (own := _own_map(features, main, evidence, reach_deg)):
+    if main is None or not (own := _own_map(features, main, evidence, moves)):
         return _with_map(
             Solution(evidence, runs, evidence.lattice, evidence.bias_deg, stored, False, estimator),
             features,
@@ -150,11 +150,11 @@ def _by_fix(run: Trajectory, fix: Fix | None, evidence: Evidence) -> Name | None
     return Name(apart_deg - miss_deg, fix.period_deg, fix.on_map) if abs(miss_deg) < 2 * AGREES_DEG else None
 
 
-def _own_map(features: Features, main: Run, evidence: Evidence, reach_deg: float) -> WaferMap | None:
+def _own_map(features: Features, main: Run, evidence: Evidence, moves: Moves | None) -> WaferMap | None:
     run = main.trajectory
     run = run[(run.sigmas_deg < MAX_VIEW_SIGMA_DEG) & run.turning]
-    if evidence.stretches:  # the network alone places frames less closely
-        run = run[_near_flares(run, evidence, reach_deg)]
+    if evidence.stretches and not moves:  # the network alone places frames less closely
+        run = run[_near_flares(run, evidence, VIEW_REACH_DEG)]
     if len(run) < MIN_VIEWS:
         return None
     run = run[-MAX_VIEWS:] if np.ptp(run.azimuths_deg[-MAX_VIEWS:]) > 360 else run
@@ -163,6 +163,8 @@ def _own_map(features: Features, main: Run, evidence: Evidence, reach_deg: float
     thumbnails = features.thumbnails[rows] / usual[:, None, None]
     shown_deg = run.azimuths_deg + run.rates_deg_s * (evidence.age.exposed_s(run.times_s) - run.times_s)
     sigmas_deg = np.hypot(run.sigmas_deg / 2, SHADOW_SIGMA_DEG * dimming(features)[rows] ** 2)
+    if moves:
+        sigmas_deg = np.hypot(sigmas_deg, run.rates_deg_s * moves.doubts_s(run.times_s))
     views = Views(
         run.times_s,
         features.streaks[rows],
