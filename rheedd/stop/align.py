@@ -22,9 +22,11 @@ from rheedd.stop.watch import HOLD_S, is_located
 
 FIRST_STAGE_DEG = 20.0  # any angle would do, but one at which stages are often parked shows no move
 # Two equal moves make a turn, and a controller still takes each forwards. Frames near a halt are placed
-# poorly, so a second turn starts a quarter of a turn on.
-HALF_TURN_DEG = 178.0
-MAPPING_TURNS_DEG = ((HALF_TURN_DEG, HALF_TURN_DEG), (90.0, HALF_TURN_DEG, HALF_TURN_DEG))
+# poorly, so each further turn starts a quarter of a turn on.
+FIRST_TURN_DEG = (178.0, 178.0)
+FURTHER_TURN_DEG = (90.0, *FIRST_TURN_DEG)
+MAX_MAPPING_TURNS = 3
+THIN_MAP_S = 0.008  # a map from one turn places a wafer to about as far as it then turned in this time
 PAST_SHADOW_DEG = 25.0
 MAX_BLIND_LOOKS = 3  # no holder shadows so many places in a row
 MAX_SPOILT = 2  # equivalent axes to leave for a better one; after that, the picture is poor everywhere
@@ -137,8 +139,9 @@ class Alignment(Arming):
             self.waiting_for = no_lock(angle) if blind else unmoved
             return
         rested_s = now - max(acknowledged_time, watch.moved_time)
+        mapping = self._mapping_steps_deg or self._was_too_quick()
         settled = self._is_sharp(rest) if rest else False
-        if rested_s >= (HALT_S if self._mapping_steps_deg else HOLD_S if settled else LOCK_WITHIN_S):
+        if rested_s >= (HALT_S if mapping else HOLD_S if settled else LOCK_WITHIN_S):
             self._judge(now, rest, angle, moved)
 
     def _has_shifted(self, rest: Angle | None) -> bool:
@@ -160,11 +163,11 @@ class Alignment(Arming):
             return self._fail(Obstacle("jammed", f"{sent}, but the wafer did not move: is the motor jammed?"))
         if rest:
             self._learn(Look(self._stage_deg, rest, self._rising))
-        if self._mapping_steps_deg:
+        if self._mapping_steps_deg or self._was_too_quick():
             return self._map(now, no_lock(angle))
         if not rest:
-            mapped = (
-                self._has_map or (angle.cause in ("imprecise", "changing_speed") and self._mapping_turns > 0)
+            mapped = self._has_map or (
+                angle.cause in ("imprecise", "changing_speed") and self._mapping_turns > 0
             )
             return self._leave_blind_spot(now, no_lock(angle)) if mapped else self._map(now, no_lock(angle))
         flaw = self.aim.misfit(rest.period_deg, rest.lattice) or self._vagueness(rest)
@@ -178,9 +181,9 @@ class Alignment(Arming):
         if on_axis and (flaw or rest.shadowed):
             others = [goal for goal in choices if not route.is_near(goal.stage_deg, self._stage_deg)]
             may_leave = others and len(self._spoilt_deg) < MAX_SPOILT
-            # A map from one quick turn is thin, and a further turn fills it in.
-            if flaw and not rest.shadowed and self._mapping_turns == (1 if may_leave else 0):
-                self._mapping_turns = 1
+            # The map may be thin or stale at every axis, and one more turn fills it in.
+            if flaw and not rest.shadowed and not may_leave and self._mapping_turns < MAX_MAPPING_TURNS - 1:
+                self._mapping_turns = MAX_MAPPING_TURNS - 1
                 return self._map(now, flaw)
             if may_leave:
                 self._spoilt_deg.append(self._stage_deg)
@@ -199,7 +202,7 @@ class Alignment(Arming):
         if len(signs) == 1:
             self._sign, self._sign_seen = signs[0], True
         # After backing off, the earlier look is the better one: it had the slack on the final side.
-        if look.rising or not (reference and reference.rising and signs):
+        if look.rising or not (reference and reference.rising and signs) or self._vagueness(reference.angle):
             self._reference = self._known.last_look = look
 
     def _leave_blind_spot(self, now: float, why: Obstacle) -> None:
@@ -216,11 +219,14 @@ class Alignment(Arming):
 
     def _map(self, now: float, why: Obstacle) -> None:
         if not self._mapping_steps_deg:
-            if self._mapping_turns == len(MAPPING_TURNS_DEG):
+            if self._mapping_turns == MAX_MAPPING_TURNS:
                 return self._fail(
                     why.within("the moves made no wafer map; let it turn once at a steady 5 rpm or less")
                 )
-            self._mapping_steps_deg, self._spoilt_deg = list(MAPPING_TURNS_DEG[self._mapping_turns]), []
+            self._mapping_steps_deg, self._spoilt_deg = (
+                list(FURTHER_TURN_DEG if self._mapping_turns else FIRST_TURN_DEG),
+                [],
+            )
             self._mapping_turns += 1
         return self._drive(
             now, self._stage_deg + self._mapping_steps_deg.pop(0), why=Obstacle(why.cause, MAPPING)
@@ -256,6 +262,13 @@ class Alignment(Arming):
             for goal in route.goals(look, self.aim, self._sign, self._watch.was_shadowed)
             if all(abs(wrap(goal.stage_deg - at_deg, 360)) > route.MAX_BACKLASH_DEG for at_deg in spoilt_deg)
         ]
+
+    def _was_too_quick(self) -> bool:
+        """Whether the move just made ended a first mapping turn, whose frames are too far apart to serve."""
+        if self._mapping_turns != 1 or self.message.reason != MAPPING:
+            return False
+        seconds = self._watch.moved_time - self._watch.moving_since
+        return FIRST_TURN_DEG[-1] * THIN_MAP_S > self.aim.tolerance_deg * seconds
 
     @property
     def _has_map(self) -> bool:

@@ -24,7 +24,7 @@ MIN_HALT_S = 1.0  # in a shadow, the pattern may seem to stand still for less th
 MIN_MOVE_S = 1.5  # half a turn takes longer, at any speed that frames can follow
 SAME_LENGTH = 0.1  # moves whose times differ by less than this share are taken to be equal
 UNSEEN_SHARE = 0.003  # of a move: the wafer turns about half a degree before its picture changes
-RAMP_SIGMA_S = 0.004  # how well the time that a ramp loses is known; flares are few on a short one
+HALT_SIGMA_DEG, HALT_REACH_DEG = 0.7, 12.0  # as seen in simulated moves at 10 rpm
 THINNING = 0.4  # of the step between frames at full speed; closer frames, on the ramps, are left out
 
 
@@ -41,11 +41,10 @@ class Moves:
         turned = shares - starting + (starting**2 - braking**2) / (2 * ramp)
         return np.asarray(self.length_s * turned.sum(axis=1))
 
-    def doubts_s(self, steady_s: Doubles) -> Doubles:
-        """The standard deviation of those times, which grows from full speed towards each halt."""
-        move_s, ramp_s = self.length_s * (1 - self.ramp_share), self.length_s * self.ramp_share
-        speeds = np.sqrt(2 * np.abs(wrap(steady_s, move_s)) / ramp_s).clip(max=1)
-        return np.asarray(RAMP_SIGMA_S / max(ramp_s, 0.25) * (1 - speeds**2))
+    def sigmas_deg(self, steady_s: Doubles, rates_deg_s: Doubles) -> Doubles:
+        """Of the azimuths at those times. Near a halt there are few flares to fit the ramp to."""
+        from_halt_deg = np.abs(rates_deg_s * wrap(steady_s, self.length_s * (1 - self.ramp_share)))
+        return np.asarray(HALT_SIGMA_DEG * np.exp(-from_halt_deg / HALT_REACH_DEG))
 
     def retimed(self, rows: C) -> C:
         rows = rows.between(self.middles_s[0] - self.length_s / 2, self.middles_s[-1] + self.length_s / 2)
@@ -82,17 +81,19 @@ def _refined(fit: LatticeFit, moves: Moves, features: Features) -> Moves:
     flares = time_flares(fit, moves.retimed(features))
     times_s = np.interp(flares.times_s, moves.steady_s(features.times_s), features.times_s)
 
-    def misses(values: Doubles) -> Doubles:
-        steady_s = Moves(values[4:], *values[2:4]).steady_s(times_s)
-        return np.asarray((np.polyval(values[:2], steady_s) - flares.azimuths_deg) / flares.sigmas_deg)
+    def changed(values: Doubles) -> Moves:
+        return Moves(moves.middles_s + values[4:], *values[2:4])
 
-    start = np.r_[fit.line, moves.length_s, moves.ramp_share, moves.middles_s]
+    def misses(values: Doubles) -> Doubles:
+        line_deg = np.polyval(values[:2], changed(values).steady_s(times_s))
+        return np.asarray((line_deg - flares.azimuths_deg) / flares.sigmas_deg)
+
+    start = np.r_[fit.line, moves.length_s, moves.ramp_share, np.zeros(len(moves.middles_s))]
     if len(flares) <= len(start):
         return moves
     limits = np.full((2, len(start)), np.inf) * [[-1], [1]]
     limits[:, 3] = 1e-3, 0.5
-    values = least_squares(misses, start, bounds=tuple(limits), loss="soft_l1").x
-    return Moves(values[4:], *values[2:4])
+    return changed(least_squares(misses, start, bounds=tuple(limits), loss="soft_l1").x)
 
 
 def _equal_spans_s(features: Features) -> Doubles:

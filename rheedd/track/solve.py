@@ -164,7 +164,7 @@ def _own_map(features: Features, main: Run, evidence: Evidence, moves: Moves | N
     shown_deg = run.azimuths_deg + run.rates_deg_s * (evidence.age.exposed_s(run.times_s) - run.times_s)
     sigmas_deg = np.hypot(run.sigmas_deg / 2, SHADOW_SIGMA_DEG * dimming(features)[rows] ** 2)
     if moves:
-        sigmas_deg = np.hypot(sigmas_deg, run.rates_deg_s * moves.doubts_s(run.times_s))
+        sigmas_deg = np.hypot(sigmas_deg, moves.sigmas_deg(run.times_s, run.rates_deg_s))
     views = Views(
         run.times_s,
         features.streaks[rows],
