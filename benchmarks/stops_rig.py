@@ -15,7 +15,7 @@ from rheedd.sim.chamber import FPS, Chamber
 from rheedd.sim.motor import Motor
 from rheedd.sim.scene import Scene, clear_scene, random_chamber, random_wafer
 from rheedd.sim.video import EXPOSURE_SHARE
-from rheedd.stop.controller import Controller
+from rheedd.stop.planner import StopPlanner
 from rheedd.stop.settings import StageSettings, StopSettings
 from rheedd.track.tracker import Tracker
 
@@ -69,10 +69,10 @@ class Daemon:
     dice: random.Random
     now: float = START
     frames: int = 0
-    control: Controller = field(init=False)
+    control: StopPlanner = field(init=False)
 
     def __post_init__(self) -> None:
-        self.control = Controller(
+        self.control = StopPlanner(
             self.settings, StageSettings(), {}, period_deg=180, boot_id="bench", started_time=START
         )
 

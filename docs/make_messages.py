@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from rheedd import messages
 from rheedd.results import Fit, Segment, SurfaceState
-from rheedd.stop.arming import MOVES
+from rheedd.stop.state_machine import TRANSITIONS
 
 PAGE = Path(__file__).with_name("messages.md")
 BLOCK = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -44,7 +44,9 @@ def request(model: type[BaseModel]) -> str:
 
 
 def updated(page: str) -> str:
-    moves = [[f"`{old}`", f"`{new}`", ", ".join(modes), when] for (old, new), (modes, when) in MOVES.items()]
+    moves = [
+        [f"`{old}`", f"`{new}`", ", ".join(modes), when] for (old, new), (modes, when) in TRANSITIONS.items()
+    ]
     blocks = {
         "envelope": fields(messages.Envelope),
         "fit": fields(Fit),
@@ -55,8 +57,8 @@ def updated(page: str) -> str:
         "segment": fields(Segment, Fit),
         "angle": fields(messages.EVENTS["angle"], Fit),
         "stop": fields(messages.Stop),
-        "moves": table(["From", "To", "Mode", "When"], moves),
-        "status": fields(messages.Status),
+        "moves": table(["From", "To", "StopMode", "When"], moves),
+        "status": fields(messages.DaemonStatus),
         "health": fields(messages.Health),
         "offset": fields(messages.StageOffset),
         "lead": fields(messages.Lead),

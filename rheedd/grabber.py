@@ -41,7 +41,7 @@ HANDSHAKE_FAILED = (
 
 
 @dataclass(frozen=True)
-class Daemon:
+class DaemonAddresses:
     """Where it listens."""
 
     frames: str
@@ -61,7 +61,7 @@ class Sync:
         return GRAB_UNCERTAINTY_S + self.uncertainty_s + DRIFT * abs(taken - self.measured_at)
 
 
-def synchronise(daemon: Daemon) -> Sync | None:
+def synchronise(daemon: DaemonAddresses) -> Sync | None:
     """None if the daemon does not answer."""
     with Client(control=daemon.control, key_file=daemon.key_file) as client:
         try:
@@ -70,7 +70,7 @@ def synchronise(daemon: Daemon) -> Sync | None:
             return None
 
 
-def send(frames: Frames, daemon: Daemon, warn: Warn) -> int:
+def send(frames: Frames, daemon: DaemonAddresses, warn: Warn) -> int:
     """Returns how many were sent. A frame that cannot leave at once, with the right time, is dropped."""
     sent = 0
     with closing(_FrameSocket(daemon)) as socket, _Synchroniser(daemon) as clock:
@@ -93,7 +93,7 @@ def send(frames: Frames, daemon: Daemon, warn: Warn) -> int:
 
 
 def record(
-    frames: Frames, folder: Path, daemon: Daemon, notes: Sidecar, delay_s: float | None, warn: Warn
+    frames: Frames, folder: Path, daemon: DaemonAddresses, notes: Sidecar, delay_s: float | None, warn: Warn
 ) -> Path:
     """The video is hidden until it is whole, and by then its sidecar is there."""
     sync = synchronise(daemon)
@@ -124,7 +124,7 @@ def record(
     return video
 
 
-def _no_answer(daemon: Daemon) -> str:
+def _no_answer(daemon: DaemonAddresses) -> str:
     refusal = f"it refuses {daemon.key_file}" if daemon.key_file else "it needs --key"
     return f"no daemon answers at {daemon.control} (it is down, or {refusal})"
 
@@ -155,7 +155,7 @@ class _FrameSocket:
     `refusal` says why the latest handshake failed. It is None if that succeeded, or if none has been tried.
     """
 
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: DaemonAddresses) -> None:
         self._daemon, self._context = daemon, zmq.Context()
         # Sockets inherit these. A frame that waited in a queue would be stale when it came.
         self._context.setsockopt(zmq.SNDHWM, 2)
@@ -220,7 +220,7 @@ class _FrameSocket:
 class _Synchroniser:
     """Keeps `latest` fresh from a thread, so that a silent daemon never holds up a frame."""
 
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: DaemonAddresses) -> None:
         self._daemon, self._done = daemon, threading.Event()
         self.latest = synchronise(daemon)  # here, so that a bad address or key is raised to the caller
         self._thread = threading.Thread(target=self._run, daemon=True)

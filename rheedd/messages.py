@@ -19,7 +19,7 @@ MAX_NAME = 200
 MAX_TIME = 1e10  # the year 2286; a time in milliseconds is far beyond it
 MAX_ANGLE_DEG = 1e9  # a stage may count whole turns, but beyond this a float loses the fraction
 
-Mode = Literal["timed", "position", "align"]
+StopMode = Literal["timed", "position", "align"]
 # What holds up or ends a stop, beside the causes of a `no_lock`. docs/messages.md explains each.
 StopCause = Literal[
     "no_picture",
@@ -38,7 +38,7 @@ StopCause = Literal[
     "jammed",
     "too_many_moves",
 ]
-State = Literal["armed", "planned", "now", "done", "failed", "cancelled", "expired"]
+StopState = Literal["armed", "planned", "now", "done", "failed", "cancelled", "expired"]
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
 Degrees = Annotated[float, Field(ge=-MAX_ANGLE_DEG, le=MAX_ANGLE_DEG)]
 Json = dict[str, Any]
@@ -87,8 +87,8 @@ class Stop(Message):
     """A stop changed state, or its plan was sharpened."""
 
     id: str = Field(description="Never reused, also not after a restart")
-    mode: Mode = Field(description="`timed`, `position` or `align`")
-    state: State = Field(description="See the table of states")
+    mode: StopMode = Field(description="`timed`, `position` or `align`")
+    state: StopState = Field(description="See the table of states")
     target_deg: float = Field(description="The azimuth asked for")
     period_deg: float = Field(description="Any azimuth equal to the target modulo this will do")
     stop_time: float | None = Field(default=None, description="Timed: when `now` leaves, or left")
@@ -149,7 +149,7 @@ class Lead(Message):
     learned_stops: int = Field(default=0, description="Recent stops behind the learned correction")
 
 
-class ControlStatus(Message):
+class PlannerStatus(Message):
     """What the stop logic knows."""
 
     wafer: str | None = Field(default=None, description="The present wafer's name")
@@ -164,7 +164,7 @@ class ControlStatus(Message):
     lead: Lead = Field(default_factory=Lead, description="The lead of timed stops")
 
 
-class Status(ControlStatus):
+class DaemonStatus(PlannerStatus):
     """Each second, to each new subscriber, and on request."""
 
     health: dict[str, Health] = Field(default={}, description="Each part of the daemon, by name")
@@ -185,7 +185,7 @@ EVENTS: dict[str, type[BaseModel]] = {
     "turn": Turn,
     "change": Change,
     "stop": Stop,
-    "status": Status,
+    "status": DaemonStatus,
 }
 
 
@@ -226,7 +226,7 @@ class StopAt(Input):
 
     cmd: Literal["stop_at"] = "stop_at"
     azimuth_deg: Degrees | Name = Field(description="A number, or a direction's name")
-    mode: Mode = Field(default="timed", description="`timed`, `position` or `align`")
+    mode: StopMode = Field(default="timed", description="`timed`, `position` or `align`")
     timeout_s: float = Field(default=120.0, gt=0, le=MAX_TIMEOUT_S, description="It expires after this")
     period_deg: float | None = Field(
         default=None, ge=1, le=360, description="90 if either axis will do; an `ambiguous` fit is then enough"
@@ -265,7 +265,7 @@ class Stage(StageSample):
     cmd: Literal["stage"] = "stage"
 
 
-class Wafer(Input):
+class WaferRequest(Input):
     """A new wafer, or the stage was homed: end the active stop, and forget the offset."""
 
     cmd: Literal["wafer"] = "wafer"
@@ -289,7 +289,7 @@ class Calibrate(Input):
     restart: bool = Field(default=False, description="This trial replaces all earlier ones")
 
 
-Request = StatusRequest | StopAt | Stopped | Cancel | Stage | Wafer | NameAxes | Calibrate
+Request = StatusRequest | StopAt | Stopped | Cancel | Stage | WaferRequest | NameAxes | Calibrate
 
 
 def parse_request(data: bytes) -> Request:

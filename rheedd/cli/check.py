@@ -28,11 +28,13 @@ def check(
     if video:
         raise typer.Exit(0 if check_video(video, config, output) else EXIT_FAILED)
     refuse_windows()
-    from rheedd.daemon.checkup import Checkup
+    from rheedd.daemon.checkup import InstallationCheck
 
     exit_code = 0
     print(printable(f"{'ok':<7}{'config':<9}{config_file or 'the defaults; give a file with --config'}"))
-    for result in Checkup(config, config_file.absolute().parent if config_file else Path.cwd()).results():
+    for result in InstallationCheck(
+        config, config_file.absolute().parent if config_file else Path.cwd()
+    ).results():
         print(printable(f"{result.grade:<7}{result.part:<9}{result.text}"), flush=True)
         exit_code = max(exit_code, result.exit_code)
     raise typer.Exit(exit_code)

@@ -18,7 +18,7 @@ from rheedd.errors import InputError, RheeddError
 if TYPE_CHECKING:
     from rheedd.config import Config
     from rheedd.frames.screen import Region
-    from rheedd.grabber import Daemon
+    from rheedd.grabber import DaemonAddresses
 
 DEFAULT_FRAMES = "tcp://127.0.0.1:5762"
 REPEAT_WARNING_S = 60.0
@@ -91,14 +91,14 @@ def grab(
 
 def _daemon(
     config: "Config", host: str | None, frames: str | None, control: str | None, key: Path | None
-) -> "Daemon":
+) -> "DaemonAddresses":
     from rheedd.config import connectable
-    from rheedd.grabber import Daemon
+    from rheedd.grabber import DaemonAddresses
 
     def on_host(address: str) -> str:
         return f"tcp://{host}:{address.rpartition(':')[2]}" if host else connectable(address)
 
-    return Daemon(
+    return DaemonAddresses(
         frames=frames or on_host(config.live.listen or DEFAULT_FRAMES),
         control=control or on_host(config.zmq.control),
         key_file=key or config.zmq.key_to_connect,

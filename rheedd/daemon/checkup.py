@@ -11,17 +11,17 @@ import zmq
 
 from rheedd.client import Client, ClientError
 from rheedd.config import Config
-from rheedd.daemon.hub import CONTROL_MEMORY, new_controller
+from rheedd.daemon.child_process import ChildProcess
+from rheedd.daemon.dispatcher import PLANNER_MEMORY, new_planner
 from rheedd.daemon.locks import claim
-from rheedd.daemon.plugins import host
+from rheedd.daemon.plugins import plugin_process
 from rheedd.daemon.sockets.binding import Sockets, addresses
 from rheedd.daemon.sockets.keys import KeyFolder
 from rheedd.daemon.store.ledger_format import reading
 from rheedd.daemon.store.rows import Rows
 from rheedd.daemon.supervisor import PLUGIN_START_S
 from rheedd.daemon.watch.folder import Folder
-from rheedd.daemon.workers.child import Child
-from rheedd.daemon.workers.optics import Optics, load_model
+from rheedd.daemon.workers.model_file import Optics, load_model
 from rheedd.errors import RheeddError
 from rheedd.messages import Json
 
@@ -32,20 +32,20 @@ Grade = Literal["ok", "note", "FAULT"]
 Remark = tuple[Grade, str]
 
 
-class Result(NamedTuple):
+class CheckResult(NamedTuple):
     grade: Grade
     part: str
     text: str
     exit_code: int = 0
 
 
-class Checkup:
+class InstallationCheck:
     def __init__(self, config: Config, config_folder: Path) -> None:
         self._config, self._config_folder = config, config_folder
         self._period_deg = 180.0
         self._running = _is_claimed(config.state_dir)
 
-    def results(self) -> Iterator[Result]:
+    def results(self) -> Iterator[CheckResult]:
         checks: dict[str, Callable[[], Iterator[Remark]]] = {
             "model": self._model,
             "state": self._state,
@@ -60,9 +60,11 @@ class Checkup:
         for part, check in checks.items():
             try:
                 for grade, text in check():
-                    yield Result(grade, part, text, RheeddError.exit_code if grade == "FAULT" else 0)
+                    yield CheckResult(grade, part, text, RheeddError.exit_code if grade == "FAULT" else 0)
             except (RheeddError, ClientError, OSError) as error:
-                yield Result("FAULT", part, str(error), getattr(error, "exit_code", RheeddError.exit_code))
+                yield CheckResult(
+                    "FAULT", part, str(error), getattr(error, "exit_code", RheeddError.exit_code)
+                )
 
     def _model(self) -> Iterator[Remark]:
         import numpy as np
@@ -140,8 +142,8 @@ class Checkup:
 
     def _stop(self) -> Iterator[Remark]:
         with reading(self._config.state_dir) as db:
-            memory = Rows(db).memory().get(CONTROL_MEMORY)
-        lead = new_controller(self._config, self._period_deg, "", memory).status(0).lead
+            memory = Rows(db).memory().get(PLANNER_MEMORY)
+        lead = new_planner(self._config, self._period_deg, "", memory).status(0).lead
         if lead.calibration_stops or None not in (lead.latency_s, lead.deceleration_deg_s2):
             yield "ok", "the lead of timed stops is known"
         elif self._config.live.source or self._config.live.listen:
@@ -149,7 +151,7 @@ class Checkup:
 
     def _plugins(self) -> Iterator[Remark]:
         for plugin in self._config.plugins:
-            with Child(host.__name__) as child:
+            with ChildProcess(plugin_process.__name__) as child:
                 hooks = child.start((plugin, self._config_folder), b"", PLUGIN_START_S)
             yield "ok", f"{plugin.name} has {', '.join(sorted(hooks))}"
 

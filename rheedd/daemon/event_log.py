@@ -43,7 +43,7 @@ PASSING_CAUSES = (
 PASSING_S = 15.0
 
 
-class Story:
+class EventLog:
     """Remembers what it last told, so that only changes get a line."""
 
     def __init__(self) -> None:

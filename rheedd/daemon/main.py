@@ -23,17 +23,17 @@ from importlib.metadata import version
 from pathlib import Path
 
 from rheedd.config import Config, load_config
-from rheedd.daemon.hub import Hub, new_controller
+from rheedd.daemon.dispatcher import Dispatcher, new_planner
 from rheedd.daemon.locks import claim
 from rheedd.daemon.log import log, start_logging
 from rheedd.daemon.loop import ClockWatch, Loop, guarded
-from rheedd.daemon.notify import Notifier
-from rheedd.daemon.priority import Haste
+from rheedd.daemon.priority import RealTimePriority
 from rheedd.daemon.sockets.binding import Sockets, addresses
 from rheedd.daemon.sockets.publisher import Publisher
 from rheedd.daemon.sockets.requests import Requests
 from rheedd.daemon.store.ledger import Ledger
-from rheedd.daemon.supervisor import Crew, Wiring
+from rheedd.daemon.supervisor import Supervisor, Wiring
+from rheedd.daemon.systemd import SystemdNotifier
 from rheedd.daemon.watch.backfill import Backfill
 from rheedd.daemon.watch.backlog import Backlog
 from rheedd.errors import EXIT_FAILED, ConfigError
@@ -55,7 +55,7 @@ def run_daemon(config_path: Path | None) -> int:
 class Daemon:
     def __init__(self, config_path: Path | None, config: Config, resources: ExitStack) -> None:
         self._config_path = config_path
-        self._loop, self._notifier = Loop(), Notifier()
+        self._loop, self._systemd = Loop(), SystemdNotifier()
         self._exit_code: int | None = None
         self._reloading = threading.Lock()
         self._told_systemd = ""
@@ -71,20 +71,20 @@ class Daemon:
         requests = Requests(sockets, config.zmq.control)
 
         self._wiring = self._wire(config)
-        self._crew = Crew(config, self._wiring)
-        resources.callback(lambda: self._crew.close())
-        period_deg = self._crew.prepare(live_too=True)
-        self._hub = Hub(
+        self._supervisor = Supervisor(config, self._wiring)
+        resources.callback(lambda: self._supervisor.close())
+        period_deg = self._supervisor.prepare(live_too=True)
+        self._dispatcher = Dispatcher(
             config,
             period_deg,
             self._publisher,
             self._ledger,
             self._health,
             self._loop.post_slow,
-            self._crew.optics.model_bytes,
+            self._supervisor.optics.model_bytes,
         )
-        self._hub.plugins = self._crew.plugins
-        self._loop.on_readable(requests.socket, partial(requests.answer_one, self._hub.on_request))
+        self._dispatcher.plugins = self._supervisor.plugins
+        self._loop.on_readable(requests.socket, partial(requests.answer_one, self._dispatcher.on_request))
         self._loop.on_readable(self._publisher.socket, self._greet_subscriber)
         self._loop.on_readable(self._publisher.connections, self._publisher.greet_connection)
 
@@ -93,45 +93,45 @@ class Daemon:
         loop, path = self._loop, self._config_path
         return Wiring(
             config_folder=path.absolute().parent if path else Path.cwd(),
-            backlog=Backlog(self._ledger.known),
+            backlog=Backlog(self._ledger.records),
             backfill=Backfill(self._ledger, config.watch.backfill_hours),
-            epoch=lambda: self._hub.epoch,
-            on_finding=lambda finding: loop.post_slow(self._hub.on_finding, finding),
-            on_touched=lambda name, known: loop.post_slow(self._ledger.save_stamp, name, known),
-            on_tracked=lambda tracked: loop.post(self._hub.on_tracked, tracked),
-            on_samples=lambda samples: loop.post_slow(self._hub.on_samples, samples),
+            epoch=lambda: self._dispatcher.epoch,
+            on_finding=lambda finding: loop.post_slow(self._dispatcher.on_finding, finding),
+            on_touched=lambda name, record: loop.post_slow(self._ledger.save_stamp, name, record),
+            on_tracked=lambda tracked: loop.post(self._dispatcher.on_tracked, tracked),
+            on_samples=lambda samples: loop.post_slow(self._dispatcher.on_samples, samples),
         )
 
     def run(self) -> int:
         sys.setswitchinterval(SWITCH_INTERVAL_S)
         gc.freeze()  # a full collection of all that is imported would take longer than a stop can spare
-        self._crew.begin()
-        config = self._crew.config
+        self._supervisor.begin()
+        config = self._supervisor.config
         log.info("ready", version=version("rheedd"), **_where(config))
-        self._notifier.send(READY=1)
-        clock, haste, beat_at = ClockWatch(), Haste(), 0.0
+        self._systemd.send(READY=1)
+        clock, haste, beat_at = ClockWatch(), RealTimePriority(), 0.0
         while self._exit_code is None:
-            haste.set(about_to_stop := self._hub.is_about_to_stop())
+            haste.set(about_to_stop := self._dispatcher.is_about_to_stop())
             waits_s = [beat_at - time.monotonic(), self._seconds_to_tick()]
             timeout_s = min(wait_s for wait_s in waits_s if wait_s is not None)
             calls = self._loop.due(timeout_s, hold_slow=about_to_stop)
             if step_s := clock.step_s():
-                self._hub.on_clock_step(step_s)
+                self._dispatcher.on_clock_step(step_s)
             for call in calls:
                 self._tick_if_due()
                 guarded(call)
             self._tick_if_due()
             if time.monotonic() >= beat_at:
-                beat_at = time.monotonic() + min(STATUS_EVERY_S, self._notifier.feed_every_s)
+                beat_at = time.monotonic() + min(STATUS_EVERY_S, self._systemd.feed_every_s)
                 guarded(self._beat)
-        self._notifier.send(STOPPING=1)
-        guarded(self._hub.shut_down)
+        self._systemd.send(STOPPING=1)
+        guarded(self._dispatcher.shut_down)
         log.info("stopped")
         return self._exit_code
 
     def _seconds_to_tick(self) -> float | None:
         """A failed tick leaves its deadline due, so it waits for the next beat. Or the loop would spin."""
-        return None if self._tick_failed else self._hub.seconds_to_deadline()
+        return None if self._tick_failed else self._dispatcher.seconds_to_deadline()
 
     def _tick_if_due(self) -> None:
         wait_s = self._seconds_to_tick()
@@ -139,25 +139,25 @@ class Daemon:
             self._tick()
 
     def _tick(self) -> None:
-        self._tick_failed = not guarded(self._hub.tick)
+        self._tick_failed = not guarded(self._dispatcher.tick)
 
     def _beat(self) -> None:
         """If it or the tick keeps failing, the watchdog goes hungry and systemd restarts the daemon."""
         self._tick()
-        health = self._hub.publish_status().health
+        health = self._dispatcher.publish_status().health
         faults = "; ".join(f"{name}: {part.detail}" for name, part in health.items() if not part.ok)
         if (summary := faults or "all parts work") != self._told_systemd:
-            self._notifier.send(STATUS=summary)
+            self._systemd.send(STATUS=summary)
             self._told_systemd = summary
-        if not self._tick_failed and not any(part.is_stuck() for part in self._crew.parts.values()):
-            self._notifier.send(WATCHDOG=1)
+        if not self._tick_failed and not any(part.is_stuck() for part in self._supervisor.parts.values()):
+            self._systemd.send(WATCHDOG=1)
 
     def _greet_subscriber(self) -> None:
         if self._publisher.wants_status():
-            self._hub.publish_status()
+            self._dispatcher.publish_status()
 
     def _health(self) -> dict[str, Health]:
-        health = self._crew.health() | {"ledger": self._ledger.health()}
+        health = self._supervisor.health() | {"ledger": self._ledger.health()}
         if self._tick_failed:
             health["stops"] = Health(
                 ok=False, detail="an internal error holds up stops; see the daemon's log"
@@ -187,12 +187,12 @@ class Daemon:
     def _reload(self) -> None:
         """In a thread of its own. The old crew works on until the new one has shown that it can."""
         with self._reloading:
-            old, new = self._crew, None
-            self._notifier.send(RELOADING=1)
+            old, new = self._supervisor, None
+            self._systemd.send(RELOADING=1)
             try:
-                new = Crew(_reloaded(load_config(self._config_path), old.config), self._wiring, old)
+                new = Supervisor(_reloaded(load_config(self._config_path), old.config), self._wiring, old)
                 period_deg = new.prepare(live_too=False)
-                new_controller(new.config, period_deg, self._publisher.boot_id)
+                new_planner(new.config, period_deg, self._publisher.boot_id)
             except Exception as error:  # whatever it is, the old crew is unharmed
                 log.error("reload refused", reason=f"{error}; the old configuration stays in force")
                 if new:
@@ -200,15 +200,17 @@ class Daemon:
             else:
                 self._change_crew(old, new, period_deg)
                 log.info("reloaded", **_where(new.config))
-            self._notifier.send(READY=1)
+            self._systemd.send(READY=1)
 
-    def _change_crew(self, old: Crew, new: Crew, period_deg: float) -> None:
+    def _change_crew(self, old: Supervisor, new: Supervisor, period_deg: float) -> None:
         changed: Future[None] = Future()
 
         def change() -> None:
-            self._crew, self._hub.plugins = new, new.plugins
+            self._supervisor, self._dispatcher.plugins = new, new.plugins
             changed.set_result(None)
-            self._hub.configure(new.config, period_deg, new.optics != old.optics, new.optics.model_bytes)
+            self._dispatcher.configure(
+                new.config, period_deg, new.optics != old.optics, new.optics.model_bytes
+            )
 
         old.close(sparing=new)
         self._loop.post_slow(change)  # behind whatever the old parts handed in

@@ -13,7 +13,7 @@ from pathlib import Path
 LOOP_PRIORITY, OTHERS_PRIORITY = 2, 1  # the lowest there are
 
 
-class Haste:
+class RealTimePriority:
     """For the loop's thread."""
 
     def __init__(self) -> None:

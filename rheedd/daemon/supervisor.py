@@ -8,24 +8,24 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from rheedd.config import Config, PluginSettings
-from rheedd.daemon.plugins.hooks import Plugin
+from rheedd.daemon.component import Component
+from rheedd.daemon.plugins.plugin import Plugin
 from rheedd.daemon.watch.backfill import Backfill
 from rheedd.daemon.watch.backlog import Backlog
-from rheedd.daemon.watch.identity import Known
+from rheedd.daemon.watch.identity import FileRecord
 from rheedd.daemon.watch.watcher import Watcher
-from rheedd.daemon.workers.analyst import Analyst
+from rheedd.daemon.workers.analysis import Analyst
+from rheedd.daemon.workers.analysis_process import Finding
 from rheedd.daemon.workers.live import Live
-from rheedd.daemon.workers.optics import Optics
-from rheedd.daemon.workers.part import Part
-from rheedd.daemon.workers.tracking import Tracked
-from rheedd.daemon.workers.worker import Finding
+from rheedd.daemon.workers.live_process import Tracked
+from rheedd.daemon.workers.model_file import Optics
 from rheedd.errors import ConfigError
 from rheedd.messages import Health, StageSample
 
 PLUGIN_START_S = 10.0  # one that takes longer to load is left to it, and shown as a fault
 DRAIN_S = 1.0
 
-Kind = TypeVar("Kind", bound=Part)
+Kind = TypeVar("Kind", bound=Component)
 
 
 @dataclass(frozen=True)
@@ -37,15 +37,15 @@ class Wiring:
     backfill: Backfill
     epoch: Callable[[], int]
     on_finding: Callable[[Finding], None]
-    on_touched: Callable[[str, Known], None]
+    on_touched: Callable[[str, FileRecord], None]
     on_tracked: Callable[[Tracked], None]
     on_samples: Callable[[list[StageSample]], None]
 
 
-class Crew:
+class Supervisor:
     def __init__(self, config: Config, wiring: Wiring, before: "Crew | None" = None) -> None:
         self.config, self.optics = config, Optics.of(config)
-        self.parts: dict[Hashable, Part] = {}
+        self.parts: dict[Hashable, Component] = {}
         self._wiring, self._spare = wiring, dict(before.parts) if before else {}
         method = (self.optics, config.fps, config.paper_rpm)
         if config.watch.directory:

@@ -13,11 +13,11 @@ from rheedd.messages import Stop, Stopped
 from rheedd.results import Angle
 from rheedd.stop import route
 from rheedd.stop.aim import Aim
-from rheedd.stop.arming import Arming
-from rheedd.stop.knowledge import Knowledge
-from rheedd.stop.live import NO_PICTURE
+from rheedd.stop.context import StopContext
+from rheedd.stop.live_history import NO_PICTURE
 from rheedd.stop.obstacle import Obstacle, no_lock
 from rheedd.stop.route import Goal, Look
+from rheedd.stop.state_machine import StopStateMachine
 from rheedd.stop.watch import HOLD_S, is_located
 
 FIRST_STAGE_DEG = 20.0  # any angle would do, but one at which stages are often parked shows no move
@@ -40,9 +40,9 @@ BY_HAND_S = 30.0  # a person has made a move by then, even if the picture could 
 MAPPING = "rheedd turns the wafer once, to map it"
 
 
-class Alignment(Arming):
+class Alignment(StopStateMachine):
     def __init__(
-        self, message: Stop, aim: Aim, publish: Callable[[Stop], None], known: Knowledge, max_moves: int
+        self, message: Stop, aim: Aim, publish: Callable[[Stop], None], known: StopContext, max_moves: int
     ) -> None:
         super().__init__(message, aim, publish)
         self._known, self._watch, self._max_moves = known, known.live.watch, max_moves

@@ -15,13 +15,13 @@ from pydantic import BaseModel, ConfigDict, Field
 from rheedd.messages import Lead
 from rheedd.stop.settings import StopSettings
 
-SAME_SPEED = 0.15
+SAME_SPEED_SHARE = 0.15
 CALIBRATION_TRIALS = 24
 LEARNED_TRIALS = 40
 LEARN_FROM = 8  # recent stops at one speed
 MAX_LEARNED_S = 0.25
 MAX_STEP_DEG = 0.4  # for each stop behind the correction
-MAX_SURPRISE_S = 0.5  # a stop that is further off had another cause than the lead
+MAX_RESIDUAL_S = 0.5  # a stop that is further off had another cause than the lead
 
 # Standard deviations of what is believed before a calibration.
 ANY_LATENCY_S = 10.0
@@ -68,12 +68,12 @@ class LeadModel:
             duration_s=max(float(latency_s + 2 * braking * speed_deg_s), 0.0),
         )
 
-    def calibrated(self, trial: Trial, restart: bool) -> "LeadModel":
+    def with_calibration(self, trial: Trial, restart: bool) -> "LeadModel":
         earlier = () if restart else self.calibration
         return LeadModel(self.settings, (*earlier, trial)[-CALIBRATION_TRIALS:])
 
-    def taught(self, trial: Trial) -> "LeadModel":
-        if not self.settings.learn_lead or abs(self._surprise_s(trial)) > MAX_SURPRISE_S:
+    def with_learned(self, trial: Trial) -> "LeadModel":
+        if not self.settings.learn_lead or abs(self._residual_s(trial)) > MAX_RESIDUAL_S:
             return self
         return LeadModel(self.settings, self.calibration, (*self.learned, trial)[-LEARNED_TRIALS:])
 
@@ -100,24 +100,24 @@ class LeadModel:
     def _base(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """(latency, 1 / (2 × deceleration)) and their covariance. Settings are taken at their word."""
         deceleration = self.settings.deceleration_deg_s2
-        believed = np.array([self.settings.latency_s or 0.0, 1 / (2 * deceleration) if deceleration else 0.0])
+        prior = np.array([self.settings.latency_s or 0.0, 1 / (2 * deceleration) if deceleration else 0.0])
         if not self.calibration:
-            return believed, np.zeros((2, 2))
-        spread = [ANY_LATENCY_S, SET_BRAKING_SHARE * believed[1] if deceleration else ANY_BRAKING_S2_DEG]
+            return prior, np.zeros((2, 2))
+        spread = [ANY_LATENCY_S, SET_BRAKING_SHARE * prior[1] if deceleration else ANY_BRAKING_S2_DEG]
         powers = np.array([[trial.speed_deg_s, trial.speed_deg_s**2] for trial in self.calibration])
-        surprises = np.array([trial.travel_deg for trial in self.calibration]) - powers @ believed
+        residuals = np.array([trial.travel_deg for trial in self.calibration]) - powers @ prior
         weights = np.array([_weight(trial, self.calibration) for trial in self.calibration])
         covariance = np.linalg.inv(powers.T * weights @ powers + np.diag(np.power(spread, -2.0)))
-        change = covariance @ (powers.T * weights @ surprises)
+        change = covariance @ (powers.T * weights @ residuals)
         # Trials that scatter more than their bounds say widen the result.
-        misfit = weights @ (surprises - powers @ change) ** 2 / max(len(weights) - 1, 1)
-        return believed + change, covariance * max(misfit, 1.0)
+        misfit = weights @ (residuals - powers @ change) ** 2 / max(len(weights) - 1, 1)
+        return prior + change, covariance * max(misfit, 1.0)
 
     def _base_deg(self, speed_deg_s: float) -> float:
         latency_s, braking = self._base[0]
         return float(latency_s * speed_deg_s + braking * speed_deg_s**2)
 
-    def _surprise_s(self, trial: Trial) -> float:
+    def _residual_s(self, trial: Trial) -> float:
         return (trial.travel_deg - self._base_deg(trial.speed_deg_s)) / trial.speed_deg_s
 
     def _correction_s(self, speed_deg_s: float) -> float:
@@ -125,7 +125,7 @@ class LeadModel:
         if not trials:
             return 0.0
         weights = [_weight(trial, trials) for trial in trials]
-        typical_s = _median_nearest_zero([self._surprise_s(trial) for trial in trials], weights)
+        typical_s = _median_nearest_zero([self._residual_s(trial) for trial in trials], weights)
         # What the measurements' own bound could explain is left alone: a right lead must stay right.
         bound_s = 2 / math.sqrt(sum(weights)) / speed_deg_s
         if abs(typical_s) <= bound_s:
@@ -135,7 +135,7 @@ class LeadModel:
 
 
 def _near(trials: tuple[Trial, ...], speed_deg_s: float) -> tuple[Trial, ...]:
-    return tuple(trial for trial in trials if abs(trial.speed_deg_s / speed_deg_s - 1) <= SAME_SPEED)
+    return tuple(trial for trial in trials if abs(trial.speed_deg_s / speed_deg_s - 1) <= SAME_SPEED_SHARE)
 
 
 def _weight(trial: Trial, among: tuple[Trial, ...]) -> float:

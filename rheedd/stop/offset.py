@@ -13,23 +13,23 @@ import numpy as np
 from rheedd.angles import wrap
 from rheedd.messages import StageSample
 from rheedd.results import Angle
-from rheedd.stop import evidence
+from rheedd.stop import offset_measurement
 from rheedd.stop.aim import Aim
-from rheedd.stop.evidence import Evidence, Recording
-from rheedd.stop.live import MAX_DELAY_S, MAX_GAP_S, Delay, LiveView, Sight
+from rheedd.stop.live_history import MAX_DELAY_S, MAX_GAP_S, CameraDelay, LiveEstimate, LiveHistory
 from rheedd.stop.obstacle import Obstacle
-from rheedd.stop.pairing import MAX_SEARCH_S, TRUSTED_CLOCK_S, Pairing, Stretch, speeds_differ
+from rheedd.stop.offset_fit import MAX_SEARCH_S, TRUSTED_CLOCK_S, AzimuthLine, OffsetFit, speeds_differ
+from rheedd.stop.offset_measurement import OffsetMeasurement, Recording
 from rheedd.stop.settings import StageSettings
-from rheedd.stop.stagelog import StageLog
+from rheedd.stop.stage_log import StageLog
 from rheedd.stop.watch import is_located
 
 LIVE = "live"
 LIVE_REACH_S = 600.0
-RECORDINGS = 4  # kept for stage samples that come after the video
-EVIDENCE = 64
-GLIMPSE_S = 1.0
+MAX_RECORDINGS = 4  # kept for stage samples that come after the video
+MAX_MEASUREMENTS = 64
+CHECK_WINDOW_S = 1.0
 USELESS_DEG = 10.0
-AS_GOOD = 1.1  # newer evidence replaces older unless its bound is this much wider
+REPLACE_WITHIN = 1.1  # newer evidence replaces older unless its bound is this much wider
 
 TOO_UNCERTAIN = (
     "at one speed, a time with no stated uncertainty or an unknown camera delay looks like an offset: state "
@@ -43,13 +43,13 @@ NOTHING_YET = Obstacle("no_offset", f"no stage offset yet: {IT_TAKES}")
 
 
 @dataclass
-class Offsets:
+class OffsetTracker:
     settings: StageSettings
     fitted_sign: int | None
     void_time: float  # nothing captured before this counts; at first, the daemon's start
     log: StageLog = field(default_factory=StageLog)
     _void_why: str = "the daemon started"
-    _evidence: list[Evidence] = field(default_factory=list)  # oldest first, and all in agreement
+    _measurements: list[OffsetMeasurement] = field(default_factory=list)  # oldest first, and all in agreement
     _superseded_time: float = -math.inf
     _confirmed: tuple[str | None, float] = (None, -math.inf)  # a mounting, and when it was last seen
     _ripple: tuple[str | None, float] = (None, 0.0)  # a mounting, and how unevenly it turned, in degrees
@@ -67,13 +67,13 @@ class Offsets:
     def void(self, time: float, why: str) -> None:
         if time > self.void_time:
             self.void_time, self._void_why = time, why
-            self._evidence = [item for item in self._evidence if item.start_time >= time]
+            self._measurements = [item for item in self._measurements if item.start_time >= time]
             self._why_none = Obstacle("no_offset", f"no stage offset since {why}: {IT_TAKES}")
 
     def reset(self, now: float, why: str) -> None:
         """As `void`, but also when the clock has gone back."""
         self.void_time = self._superseded_time = self._live_since = -math.inf
-        self._evidence, self._recordings, self._confirmed = [], {}, (None, -math.inf)
+        self._measurements, self._recordings, self._confirmed = [], {}, (None, -math.inf)
         self.log.clear()
         self._skew_s, self._located_time = 0.0, None
         self.void(now, why)
@@ -81,9 +81,9 @@ class Offsets:
     def refute(self, time: float, why: str) -> None:
         """Evidence captured up to `time` no longer holds."""
         self._superseded_time = max(self._superseded_time, time)
-        kept = [item for item in self._evidence if item.offset.capture_time > time]
-        if len(kept) < len(self._evidence):
-            self._evidence, self._why_none = kept, Obstacle("contradiction", _void(why).reason)
+        kept = [item for item in self._measurements if item.offset.capture_time > time]
+        if len(kept) < len(self._measurements):
+            self._measurements, self._why_none = kept, Obstacle("contradiction", _void(why).reason)
 
     def disprove(self, time: float, why: str) -> None:
         """As `refute`, and the live picture until then is not paired again."""
@@ -111,29 +111,29 @@ class Offsets:
             return
         unbroken = self._located_time is not None and now - self._located_time <= MAX_GAP_S
         self._located_time = now
-        others = {item.offset.mounting for item in self._evidence} - {angle.mounting}
+        others = {item.offset.mounting for item in self._measurements} - {angle.mounting}
         if angle.mounting and others - {None}:
             self.disprove(now, "the live picture shows another mounting")
-        elif not unbroken and self._evidence and (others or not angle.mounting):
+        elif not unbroken and self._measurements and (others or not angle.mounting):
             self.disprove(now, "the live picture does not show that the same wafer is still mounted")
         elif angle.mounting:
             self._confirmed = angle.mounting, now
 
-    def add_recording(self, now: float, recording: Recording) -> Evidence | Obstacle:
+    def add_recording(self, now: float, recording: Recording) -> OffsetMeasurement | Obstacle:
         """What this recording says, or why it says nothing."""
         if recording.ripple_deg and recording.mounting:
             self._ripple = recording.mounting, recording.ripple_deg
-        unfit = self._unfit(now, recording)
-        self._check_mounting(now, recording, is_news=not unfit)
-        if unfit := unfit or recording.no_lock:
-            if not self._evidence and recording.end_time >= self.void_time:
-                self._why_none = unfit.within(f"no stage offset from {recording.name}")
-            return unfit
+        unusable = self._why_unusable(now, recording)
+        self._check_mounting(now, recording, is_new=not unusable)
+        if unusable := unusable or recording.no_lock:
+            if not self._measurements and recording.end_time >= self.void_time:
+                self._why_none = unusable.within(f"no stage offset from {recording.name}")
+            return unusable
         newest = sorted((self._recordings | {recording.name: recording}).values(), key=lambda r: -r.end_time)
-        self._recordings = {kept.name: kept for kept in newest[:RECORDINGS]}
+        self._recordings = {kept.name: kept for kept in newest[:MAX_RECORDINGS]}
         return self._use(now, recording)
 
-    def _unfit(self, now: float, recording: Recording) -> Obstacle | None:
+    def _why_unusable(self, now: float, recording: Recording) -> Obstacle | None:
         """Why it cannot tell how the wafer sits now, whatever its pictures show."""
         flaws = {
             "the same file was seen before": recording.file.seen_before,
@@ -145,10 +145,10 @@ class Offsets:
         }
         return next((Obstacle("no_offset", flaw) for flaw, found in flaws.items() if found), None)
 
-    def _check_mounting(self, now: float, recording: Recording, is_news: bool) -> None:
+    def _check_mounting(self, now: float, recording: Recording, is_new: bool) -> None:
         """Without a good clock, a recording may be later than anything that came before it."""
-        time = recording.end_time if recording.dated else now
-        earlier = [item.offset for item in self._evidence if item.offset.capture_time < time]
+        time = recording.end_time if recording.has_good_clock else now
+        earlier = [item.offset for item in self._measurements if item.offset.capture_time < time]
         doubtful = recording.file.sidecar_unread or not recording.mounting
         # A recording that still waits for its stage samples must not bring back an earlier mounting.
         self._recordings = {
@@ -157,14 +157,12 @@ class Offsets:
             if kept.end_time >= time or (not doubtful and kept.mounting == recording.mounting)
         }
         if earlier and (doubtful or any(offset.mounting != recording.mounting for offset in earlier)):
-            self._evidence = [item for item in self._evidence if item.offset not in earlier]
+            self._measurements = [item for item in self._measurements if item.offset not in earlier]
             self._why_none = _void(f"{recording.name} does not show that the same wafer is still mounted")
-        elif is_news and (
-            recording.mounting != self._confirmed[0] or recording.end_time > self._confirmed[1]
-        ):
+        elif is_new and (recording.mounting != self._confirmed[0] or recording.end_time > self._confirmed[1]):
             self._confirmed = recording.mounting, recording.end_time
 
-    def _use(self, now: float, recording: Recording) -> Evidence | Obstacle:
+    def _use(self, now: float, recording: Recording) -> OffsetMeasurement | Obstacle:
         found = self._pair_recording(now, recording)
         if isinstance(found, Obstacle):
             is_newest = all(recording.end_time >= kept.end_time for kept in self._recordings.values())
@@ -178,29 +176,31 @@ class Offsets:
     def withdraw(self, source: str, since: float = -math.inf) -> None:
         """Forgets what that source said: a file was partial, or the live pairing was contradicted."""
         self._recordings.pop(source, None)
-        self._evidence = [
-            e for e in self._evidence if e.offset.source != source or e.offset.capture_time < since
+        self._measurements = [
+            e for e in self._measurements if e.offset.source != source or e.offset.capture_time < since
         ]
 
-    def refresh(self, now: float, live: LiveView) -> None:
+    def refresh(self, now: float, live: LiveHistory) -> None:
         """Pairs again with the samples and frames that have come since. Takes a few milliseconds."""
         self.log.forget_before(now - self.settings.offset_max_age_s - 2 * LIVE_REACH_S)
         if self.log.latest_deg() is None:
             return
         self._pair_live(now, live)
         for name in self._unpaired & self._recordings.keys():
-            if not self._unfit(now, self._recordings[name]):
+            if not self._why_unusable(now, self._recordings[name]):
                 self._use(now, self._recordings[name])
         self._unpaired.clear()
-        present = live.sight(now)
-        for sight in (*live.glimpses, *([present] if isinstance(present, Sight) else [])):
-            self._check_against(now, live.undelayed(sight))
+        present = live.estimate(now)
+        for estimate in (*live.rest_estimates, *([present] if isinstance(present, LiveEstimate) else [])):
+            self._check_against(now, live.without_delay(estimate))
 
-    def best(self, now: float, aim: Aim | None = None) -> Evidence | Obstacle:
-        fresh = [item for item in self._evidence if self._age_s(now, item) <= self.settings.offset_max_age_s]
+    def best(self, now: float, aim: Aim | None = None) -> OffsetMeasurement | Obstacle:
+        fresh = [
+            item for item in self._measurements if self._age_s(now, item) <= self.settings.offset_max_age_s
+        ]
         if not fresh:
             too_old = _void("no picture has confirmed the mounting within stage.offset_max_age_s")
-            return too_old if self._evidence else self._why_none
+            return too_old if self._measurements else self._why_none
         resolved = max(fresh, key=lambda item: item.offset.period_deg).offset
         if aim and (misfit := aim.misfit(resolved.period_deg, resolved.lattice)):
             return misfit
@@ -212,7 +212,7 @@ class Offsets:
         ]
         return min(reversed(usable), key=lambda item: item.offset.uncertainty_deg)
 
-    def _age_s(self, now: float, item: Evidence) -> float:
+    def _age_s(self, now: float, item: OffsetMeasurement) -> float:
         mounting, seen_time = self._confirmed
         confirmed = mounting is not None and mounting == item.offset.mounting
         return now - max(item.offset.capture_time, seen_time if confirmed else -math.inf)
@@ -225,12 +225,14 @@ class Offsets:
         return f"; stage samples are stamped {abs(self._skew_s):.3f} s {side} they arrive: check their clock"
 
     def shadows_deg(self) -> list[tuple[float, float]]:
-        return [shadow for item in self._evidence for shadow in item.shadows_deg]
+        return [shadow for item in self._measurements for shadow in item.shadows_deg]
 
-    def _pair_recording(self, now: float, recording: Recording) -> list[Evidence] | Obstacle:
-        sampled = self._pair(now, recording.stretches) if recording.stretches else evidence.NO_SAMPLES
+    def _pair_recording(self, now: float, recording: Recording) -> list[OffsetMeasurement] | Obstacle:
+        sampled = self._pair(now, recording.lines) if recording.lines else offset_measurement.NO_SAMPLES
         ripple_deg = self._ripple[1] if self._ripple[0] == recording.mounting else 0.0
-        parked = evidence.from_parked_start(recording, self.sign, max(ripple_deg, recording.ripple_deg))
+        parked = offset_measurement.from_parked_start(
+            recording, self.sign, max(ripple_deg, recording.ripple_deg)
+        )
         if isinstance(sampled, Obstacle) and isinstance(parked, Obstacle):
             return (
                 sampled
@@ -238,116 +240,118 @@ class Offsets:
                 else Obstacle(sampled.cause, f"{sampled.reason}, and {parked.reason}")
             )
         found = [
-            evidence.as_evidence(
-                pairing, recording.name, recording.start_time, recording.end_time, recording.shadows
+            offset_measurement.as_measurement(
+                fit, recording.name, recording.start_time, recording.end_time, recording.shadows
             )
-            for pairing in (sampled, parked)
-            if isinstance(pairing, Pairing)
+            for fit in (sampled, parked)
+            if isinstance(fit, OffsetFit)
         ]
         if not found[0].agrees_with(found[-1]):
             self.refute(recording.end_time, f"{recording.name} disagrees with it")
             return Obstacle("contradiction", "its `stage_deg` and the stage samples disagree")
         return found
 
-    def _pair_live(self, now: float, live: LiveView) -> None:
-        seen = evidence.best_resolved(
-            live.stretches(max(self.void_time, self._live_since, now - LIVE_REACH_S))
+    def _pair_live(self, now: float, live: LiveHistory) -> None:
+        seen = offset_measurement.best_resolved(
+            live.lines(max(self.void_time, self._live_since, now - LIVE_REACH_S))
         )
-        stretches = [live.dated(stretch) for stretch in seen]
-        if not stretches:
+        lines = [live.line_without_delay(line) for line in seen]
+        if not lines:
             return
-        pairing = self._pair(now, stretches)
+        fit = self._pair(now, lines)
         # One bad stretch, or a slip, must not block for minutes; but losing a speed would hide a wrong clock.
-        while pairing == evidence.CONTRADICTED and len(stretches) > 1:
-            if speeds_differ(stretches) and not speeds_differ(stretches[1:]):
+        while fit == offset_measurement.CONTRADICTED and len(lines) > 1:
+            if speeds_differ(lines) and not speeds_differ(lines[1:]):
                 break
             self.withdraw(LIVE)
-            stretches = stretches[1:]
-            pairing = self._pair(now, stretches)
-        if isinstance(pairing, Pairing):
-            start, end = pairing.matches[0].stretch.start, min(pairing.matches[-1].stretch.end, now)
-            self._add(evidence.as_evidence(pairing, LIVE, start, end, live.shadows))
-            if not live.delay and all(math.isinf(stretch.clock_s) for stretch in seen):
-                live.delay = self._camera_delay(now, pairing, start, end)
-        elif pairing != evidence.NO_SAMPLES or self._skew_s:
-            hint = self.clock_hint() if pairing == evidence.NO_SAMPLES else ""
-            self._why_none = Obstacle(
-                pairing.cause, f"no stage offset from the live picture: {pairing.reason}{hint}"
-            )
-            if pairing == evidence.CONTRADICTED:
-                self.withdraw(LIVE, stretches[0].start)
+            lines = lines[1:]
+            fit = self._pair(now, lines)
+        if isinstance(fit, OffsetFit):
+            start, end = fit.matches[0].line.start, min(fit.matches[-1].line.end, now)
+            self._add(offset_measurement.as_measurement(fit, LIVE, start, end, live.shadows))
+            if not live.delay and all(math.isinf(line.clock_s) for line in seen):
+                live.delay = self._camera_delay(now, fit, start, end)
+        elif fit != offset_measurement.NO_SAMPLES or self._skew_s:
+            hint = self.clock_hint() if fit == offset_measurement.NO_SAMPLES else ""
+            self._why_none = Obstacle(fit.cause, f"no stage offset from the live picture: {fit.reason}{hint}")
+            if fit == offset_measurement.CONTRADICTED:
+                self.withdraw(LIVE, lines[0].start)
 
-    def _camera_delay(self, now: float, pairing: Pairing, start: float, end: float) -> Delay | None:
+    def _camera_delay(self, now: float, fit: OffsetFit, start: float, end: float) -> CameraDelay | None:
         """Against samples with a good clock, the clock error that a change of speed shows is the camera's."""
         clock_s = self.log.between(now, start, end).clock_s
-        fastest_deg_s = max(abs(match.stretch.rate_deg_s) for match in pairing.matches)
-        unique = fastest_deg_s * 2 * MAX_DELAY_S < pairing.period_deg
-        if pairing.clock_error_s is None or not unique or clock_s > TRUSTED_CLOCK_S:
+        fastest_deg_s = max(abs(match.line.rate_deg_s) for match in fit.matches)
+        unique = fastest_deg_s * 2 * MAX_DELAY_S < fit.period_deg
+        if fit.clock_error_s is None or not unique or clock_s > TRUSTED_CLOCK_S:
             return None
-        delay = Delay(-pairing.clock_error_s, math.hypot(clock_s, pairing.clock_bound_s))
+        delay = CameraDelay(-fit.clock_error_s, math.hypot(clock_s, fit.clock_bound_s))
         return delay if -delay.bound_s <= delay.delay_s <= MAX_DELAY_S else None
 
-    def _check_against(self, now: float, sight: Sight) -> None:
+    def _check_against(self, now: float, estimate: LiveEstimate) -> None:
         """One estimate is too little to pair, but enough to show up a wrong offset or a slip."""
-        stage = self.log.between(now, sight.time - GLIMPSE_S, sight.time + GLIMPSE_S)
-        if len(stage.times) < 2 or stage.clock_s > GLIMPSE_S:
+        stage = self.log.between(now, estimate.time - CHECK_WINDOW_S, estimate.time + CHECK_WINDOW_S)
+        if len(stage.times) < 2 or stage.clock_s > CHECK_WINDOW_S:
             return
-        azimuths_deg = sight.azimuth_deg + sight.rate_deg_s * (stage.times - sight.time)
-        timing_deg = abs(sight.rate_deg_s) * (stage.clock_s + min(sight.clock_s, MAX_DELAY_S))
-        slack_deg = sight.bound_deg + timing_deg + sight.rate_bound_deg_s * np.abs(stage.times - sight.time)
-        for offset in [item.offset for item in self._evidence if item.offset.capture_time < sight.time]:
+        azimuths_deg = estimate.azimuth_deg + estimate.rate_deg_s * (stage.times - estimate.time)
+        timing_deg = abs(estimate.rate_deg_s) * (stage.clock_s + min(estimate.clock_s, MAX_DELAY_S))
+        slack_deg = (
+            estimate.bound_deg + timing_deg + estimate.rate_bound_deg_s * np.abs(stage.times - estimate.time)
+        )
+        for offset in [
+            item.offset for item in self._measurements if item.offset.capture_time < estimate.time
+        ]:
             apart_deg = azimuths_deg - offset.sign * stage.angles_deg - offset.offset_deg
-            misses_deg = abs(wrap(apart_deg, min(offset.period_deg, sight.angle.period_deg)))
+            misses_deg = abs(wrap(apart_deg, min(offset.period_deg, estimate.angle.period_deg)))
             if (misses_deg <= offset.uncertainty_deg + slack_deg).any():
                 continue
             miss_deg = misses_deg.min()
-            if sight.rate_deg_s:
-                self.disprove(sight.time, f"the wafer has slipped {miss_deg:.1f}° from where it says")
+            if estimate.rate_deg_s:
+                self.disprove(estimate.time, f"the wafer has slipped {miss_deg:.1f}° from where it says")
             else:
                 self.refute(offset.capture_time, f"the wafer at rest is {miss_deg:.1f}° from where it says")
 
-    def _pair(self, now: float, stretches: list[Stretch]) -> Pairing | Obstacle:
-        start = max(stretches[0].start - MAX_SEARCH_S, self.void_time)
-        samples = self.log.between(now, start, stretches[-1].end + MAX_SEARCH_S)
+    def _pair(self, now: float, lines: list[AzimuthLine]) -> OffsetFit | Obstacle:
+        start = max(lines[0].start - MAX_SEARCH_S, self.void_time)
+        samples = self.log.between(now, start, lines[-1].end + MAX_SEARCH_S)
         self._skew_s = samples.skew_s
-        pairing = evidence.from_samples(stretches, samples, self.sign)
-        if isinstance(pairing, Obstacle):
-            return pairing
-        if self.settings.sign not in (None, pairing.sign):
-            signs = f"the stage samples have sign {pairing.sign}, but stage.sign is {self.settings.sign}"
+        fit = offset_measurement.from_samples(lines, samples, self.sign)
+        if isinstance(fit, Obstacle):
+            return fit
+        if self.settings.sign not in (None, fit.sign):
+            signs = f"the stage samples have sign {fit.sign}, but stage.sign is {self.settings.sign}"
             return Obstacle("contradiction", signs)
-        self.fitted_sign = pairing.sign
+        self.fitted_sign = fit.sign
         # The error lies with the stage's clock only if the picture's is good.
-        if pairing.clock_error_s is not None and stretches[0].clock_s <= TRUSTED_CLOCK_S:
-            self.log.doubt(now, pairing.clock_error_s)
-        if pairing.bound_deg > USELESS_DEG:
+        if fit.clock_error_s is not None and lines[0].clock_s <= TRUSTED_CLOCK_S:
+            self.log.doubt(now, fit.clock_error_s)
+        if fit.bound_deg > USELESS_DEG:
             return Obstacle("clock", TOO_UNCERTAIN + self.clock_hint())
-        return pairing
+        return fit
 
-    def _add(self, new: Evidence) -> None:
+    def _add(self, new: OffsetMeasurement) -> None:
         captured = new.offset.capture_time
         if captured <= self._superseded_time:
             return
-        newer = [item for item in self._evidence if item.offset.capture_time > captured]
-        older = [item for item in self._evidence if item.offset.capture_time <= captured]
+        newer = [item for item in self._measurements if item.offset.capture_time > captured]
+        older = [item for item in self._measurements if item.offset.capture_time <= captured]
         if not all(new.agrees_with(item) for item in newer):
             self.refute(captured, "newer evidence disagrees with it")
             return
         if not all(new.agrees_with(item) for item in older):
             self._superseded_time, older = math.nextafter(captured, -math.inf), []
         kept = [item for item in older if not _replaces(new, item)]
-        self._evidence = [*kept, new, *newer][-EVIDENCE:]
+        self._measurements = [*kept, new, *newer][-MAX_MEASUREMENTS:]
 
 
 def _void(why: str) -> Obstacle:
     return Obstacle("no_offset", f"the stage offset is void: {why}")
 
 
-def _replaces(new: Evidence, old: Evidence) -> bool:
+def _replaces(new: OffsetMeasurement, old: OffsetMeasurement) -> bool:
     """A measured clock error also replaces what the same frames said while their clock was taken on trust."""
     if new.offset.period_deg < old.offset.period_deg:
         return False
     same_frames = new.offset.source == old.offset.source == LIVE and old.start_time >= new.start_time
     if same_frames and new.offset.clock_error_s is not None:
         return True
-    return new.offset.uncertainty_deg <= AS_GOOD * old.offset.uncertainty_deg
+    return new.offset.uncertainty_deg <= REPLACE_WITHIN * old.offset.uncertainty_deg

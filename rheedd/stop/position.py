@@ -9,9 +9,9 @@ from rheedd.errors import InputError
 from rheedd.messages import Stop, Stopped
 from rheedd.results import Angle
 from rheedd.stop.aim import Aim
-from rheedd.stop.arming import PLAN_SHARE, Arming
-from rheedd.stop.knowledge import Knowledge
+from rheedd.stop.context import StopContext
 from rheedd.stop.obstacle import Obstacle
+from rheedd.stop.state_machine import PLAN_SHARE, StopStateMachine
 from rheedd.stop.watch import SHADOW_MARGIN_DEG, SILENT_S
 
 SAME_POSITION_DEG = 0.01
@@ -30,10 +30,12 @@ class Position:
     bound_deg: float
 
 
-class PositionStop(Arming):
-    def __init__(self, message: Stop, aim: Aim, publish: Callable[[Stop], None], known: Knowledge) -> None:
+class PositionStop(StopStateMachine):
+    def __init__(
+        self, message: Stop, aim: Aim, publish: Callable[[Stop], None], context: StopContext
+    ) -> None:
         super().__init__(message, aim, publish)
-        self._known, self._live, self._offsets = known, known.live, known.offsets
+        self._context, self._live, self._offsets = context, context.live, context.offsets
         self._planned_time = math.inf
         self._move_pending = False
 
@@ -82,7 +84,7 @@ class PositionStop(Arming):
 
     def _position(self, now: float, held_deg: float | None) -> Position | Obstacle:
         """A held position stays as it is while the offset supports it: the stage may be on its way."""
-        best = self._known.offset(now, self.aim)
+        best = self._context.offset(now, self.aim)
         if isinstance(best, Obstacle):
             return best
         offset, tolerance_deg = best.offset, self.aim.tolerance_deg
@@ -133,7 +135,7 @@ class PositionStop(Arming):
             if overdue or held_s >= self._hold_s(rest, driven=arrived is not None):
                 self._conclude(now, rest, driven=arrived is not None)
         elif overdue:
-            self._fail(self._live.unrest(now))
+            self._fail(self._live.why_not_at_rest(now))
 
     def _hold_s(self, rest: Angle, driven: bool) -> float:
         if not self.aim.shortfall(rest):

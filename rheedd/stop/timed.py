@@ -9,11 +9,11 @@ from rheedd.errors import InputError
 from rheedd.messages import TIME_UNCERTAINTY_S, Stop, Stopped
 from rheedd.results import Angle
 from rheedd.stop.aim import Aim
-from rheedd.stop.arming import PLAN_SHARE, Arming
-from rheedd.stop.knowledge import Knowledge
+from rheedd.stop.context import StopContext
 from rheedd.stop.lead import Travel, Trial
-from rheedd.stop.live import Sight
+from rheedd.stop.live_history import LiveEstimate
 from rheedd.stop.obstacle import Obstacle
+from rheedd.stop.state_machine import PLAN_SHARE, StopStateMachine
 
 MIN_SPEED_DEG_S = 0.05
 NOTICE_S = 0.1  # from `planned` to `now`, at least
@@ -46,18 +46,20 @@ class Pass:
 
     time: float
     bound_deg: float
-    sight: Sight
+    estimate: LiveEstimate
     travel: Travel
 
     @property
     def speed_deg_s(self) -> float:
-        return abs(self.sight.rate_deg_s)
+        return abs(self.estimate.rate_deg_s)
 
 
-class TimedStop(Arming):
-    def __init__(self, message: Stop, aim: Aim, publish: Callable[[Stop], None], known: Knowledge) -> None:
+class TimedStop(StopStateMachine):
+    def __init__(
+        self, message: Stop, aim: Aim, publish: Callable[[Stop], None], context: StopContext
+    ) -> None:
         super().__init__(message, aim, publish)
-        self._known = known
+        self._context = context
         self._planned_time = -math.inf
         self._sent: Pass | None = None
         self._trial: Trial | None = None
@@ -72,7 +74,7 @@ class TimedStop(Arming):
             raise InputError(f"stop {self.message.id} is {self.message.state}: `now` was not sent")
         if self.acknowledged_time is None:
             self.acknowledged_time = now
-        self._teach()
+        self._learn_lead()
 
     def _advance(self, now: float) -> None:
         if self._sent:
@@ -128,14 +130,14 @@ class TimedStop(Arming):
 
     def _next_pass(self, now: float) -> Pass | Obstacle:
         """The first pass that no shadow is known to cover."""
-        sight = self._usable_sight(now)
-        if isinstance(sight, Obstacle):
-            return sight
-        travel, speed = self._travel(sight), abs(sight.rate_deg_s)
-        first, every_s = self._timing(sight, travel)
+        estimate = self._usable_estimate(now)
+        if isinstance(estimate, Obstacle):
+            return estimate
+        travel, speed = self._travel(estimate), abs(estimate.rate_deg_s)
+        first, every_s = self._timing(estimate, travel)
         earliest = now + NOTICE_S
         if self.message.calibration:  # a wafer at rest is measured best against its picture a turn before
-            earliest = max(earliest, min(self._known.live.steady_since(), now) + 360 / speed)
+            earliest = max(earliest, min(self._context.live.steady_since(), now) + 360 / speed)
         first += math.ceil((earliest - first) / every_s) * every_s
         times = [first + n * every_s for n in range(round(360 / self.aim.period_deg))]
         if first >= self.deadline:
@@ -145,64 +147,68 @@ class TimedStop(Arming):
             time
             for time in times
             if time < self.deadline
-            and not self._known.live.will_be_shadowed(time + travel.angle_deg / speed, speed)
+            and not self._context.live.will_be_shadowed(time + travel.angle_deg / speed, speed)
         )
-        return self._judge(next(clear, first), sight, travel, PLAN_SHARE)
+        return self._judge(next(clear, first), estimate, travel, PLAN_SHARE)
 
     def _pass_near(self, now: float, planned: float) -> Pass | Obstacle:
-        sight = self._usable_sight(now)
-        if isinstance(sight, Obstacle):
-            return sight
-        travel = self._travel(sight)
-        first, every_s = self._timing(sight, travel)
+        estimate = self._usable_estimate(now)
+        if isinstance(estimate, Obstacle):
+            return estimate
+        travel = self._travel(estimate)
+        first, every_s = self._timing(estimate, travel)
         time = planned + wrap(first - planned, every_s)
-        if abs((time - planned) * sight.rate_deg_s) > SAME_PASS_DEG:
+        if abs((time - planned) * estimate.rate_deg_s) > SAME_PASS_DEG:
             return Obstacle("changing_speed", "the speed or the angle changed")
-        return self._judge(time, sight, travel, 1.0)
+        return self._judge(time, estimate, travel, 1.0)
 
-    def _usable_sight(self, now: float) -> Sight | Obstacle:
-        sight = self._known.live.sight(now)
-        if isinstance(sight, Obstacle):
-            return sight
-        if misfit := self.aim.misfit(sight.angle.period_deg, sight.angle.lattice):
+    def _usable_estimate(self, now: float) -> LiveEstimate | Obstacle:
+        estimate = self._context.live.estimate(now)
+        if isinstance(estimate, Obstacle):
+            return estimate
+        if misfit := self.aim.misfit(estimate.angle.period_deg, estimate.angle.lattice):
             return misfit
-        if abs(sight.rate_deg_s) < MIN_SPEED_DEG_S:
+        if abs(estimate.rate_deg_s) < MIN_SPEED_DEG_S:
             return Obstacle("not_turning", "the wafer is not turning: start the rotation")
-        if not self._known.lead.known and not self.message.calibration:
+        if not self._context.lead.known and not self.message.calibration:
             return Obstacle("no_lead", "the lead is no longer set")
-        if math.isinf(sight.clock_s) and (self.message.calibration or self._known.lead.calibration):
-            return replace(sight, clock_s=TIME_UNCERTAINTY_S)  # a calibrated lead includes the camera's delay
-        sight = self._known.live.undelayed(sight)
-        return UNKNOWN_DELAY if math.isinf(sight.clock_s) else sight
+        if math.isinf(estimate.clock_s) and (self.message.calibration or self._context.lead.calibration):
+            return replace(
+                estimate, clock_s=TIME_UNCERTAINTY_S
+            )  # a calibrated lead includes the camera's delay
+        estimate = self._context.live.without_delay(estimate)
+        return UNKNOWN_DELAY if math.isinf(estimate.clock_s) else estimate
 
-    def _travel(self, sight: Sight) -> Travel:
-        lead = self._known.lead
-        travel = lead.travel(abs(sight.rate_deg_s))
+    def _travel(self, estimate: LiveEstimate) -> Travel:
+        lead = self._context.lead
+        travel = lead.travel(abs(estimate.rate_deg_s))
         if not self.message.calibration:
             return travel
         useful = lead.known and travel.bound_deg < USEFUL_GUESS_DEG
         return Travel(travel.angle_deg if useful else 0.0, 0.0, travel.duration_s if useful else 0.0)
 
-    def _timing(self, sight: Sight, travel: Travel) -> tuple[float, float]:
+    def _timing(self, estimate: LiveEstimate, travel: Travel) -> tuple[float, float]:
         """One moment to send `now`, and the time between such moments."""
-        speed = abs(sight.rate_deg_s)
-        ahead_deg = math.copysign(1, sight.rate_deg_s) * (self.aim.target_deg - sight.azimuth_deg)
+        speed = abs(estimate.rate_deg_s)
+        ahead_deg = math.copysign(1, estimate.rate_deg_s) * (self.aim.target_deg - estimate.azimuth_deg)
         to_go_deg = fold(ahead_deg - travel.angle_deg, self.aim.period_deg)
-        return sight.time + to_go_deg / speed, self.aim.period_deg / speed
+        return estimate.time + to_go_deg / speed, self.aim.period_deg / speed
 
-    def _judge(self, time: float, sight: Sight, travel: Travel, share: float) -> Pass | Obstacle:
-        speed = abs(sight.rate_deg_s)
-        unseen_s = abs(time - sight.time) + travel.duration_s
+    def _judge(self, time: float, estimate: LiveEstimate, travel: Travel, share: float) -> Pass | Obstacle:
+        speed = abs(estimate.rate_deg_s)
+        unseen_s = abs(time - estimate.time) + travel.duration_s
         parts = {
-            "the picture's bound, which shrinks as axes pass": sight.bound_deg
-            + sight.rate_bound_deg_s * unseen_s,
-            "stop.latency_jitter_s; turn more slowly": 2 * self._known.lead.settings.latency_jitter_s * speed,
-            "the frames' time_uncertainty_s; turn more slowly": sight.clock_s * speed,
+            "the picture's bound, which shrinks as axes pass": estimate.bound_deg
+            + estimate.rate_bound_deg_s * unseen_s,
+            "stop.latency_jitter_s; turn more slowly": 2
+            * self._context.lead.settings.latency_jitter_s
+            * speed,
+            "the frames' time_uncertainty_s; turn more slowly": estimate.clock_s * speed,
             "the lead; run `rheedd calibrate` at this speed": travel.bound_deg,
         }
         bound_deg = math.hypot(*parts.values())
         if bound_deg + DELIVERY_S * speed <= share * self.aim.tolerance_deg:
-            return Pass(time, bound_deg, sight, travel)
+            return Pass(time, bound_deg, estimate, travel)
         worst = max(parts, key=parts.__getitem__)
         return Obstacle(
             "imprecise",
@@ -211,7 +217,7 @@ class TimedStop(Arming):
         )
 
     def _confirm(self, now: float, sent: Pass) -> None:
-        live = self._known.live
+        live = self._context.live
         should_rest = sent.time + max(sent.travel.duration_s, UNKNOWN_LEAD_S * self.message.calibration)
         overdue = now > should_rest + MEASURE_WITHIN_S
         if resting := live.at_rest(now):
@@ -221,31 +227,33 @@ class TimedStop(Arming):
             if overdue or (rest.frame_time - since >= REST_HOLD_S and not doubtful):
                 self._measure(sent, rest, since)
             return
-        sight = live.sight(now)
-        turning = isinstance(sight, Sight) and sight.rate_deg_s != 0 and not sight.angle.shadowed
+        estimate = live.estimate(now)
+        turning = (
+            isinstance(estimate, LiveEstimate) and estimate.rate_deg_s != 0 and not estimate.angle.shadowed
+        )
         if overdue or (turning and now > should_rest + STILL_TURNING_AFTER_S):
-            self._fail(live.unrest(now))
+            self._fail(live.why_not_at_rest(now))
 
     def _measure(self, sent: Pass, rest: Angle, since: float) -> None:
         assert self.message.stop_time is not None and rest.uncertainty_deg is not None
         speed, error_deg = sent.speed_deg_s, self.aim.error_deg(rest)
-        beyond_deg = math.copysign(1, sent.sight.rate_deg_s) * error_deg
+        beyond_deg = math.copysign(1, sent.estimate.rate_deg_s) * error_deg
         travel_deg = sent.travel.angle_deg + beyond_deg - (self.message.stop_time - sent.time) * speed
         period_deg = min(self.aim.period_deg, rest.period_deg)
         if not sent.travel.angle_deg and travel_deg < -SAME_PASS_DEG:
             travel_deg += period_deg
         # With no guess at the lead, only the time it took rules out one more period of travel.
         if sent.travel.angle_deg or speed * (since - sent.time) < travel_deg + period_deg:
-            jitter_deg = 2 * self._known.lead.settings.latency_jitter_s * speed
-            bound_deg = math.hypot(sent.sight.bound_deg, rest.uncertainty_deg, jitter_deg, FINE_SHIFT_DEG)
+            jitter_deg = 2 * self._context.lead.settings.latency_jitter_s * speed
+            bound_deg = math.hypot(sent.estimate.bound_deg, rest.uncertainty_deg, jitter_deg, FINE_SHIFT_DEG)
             self._trial = Trial(speed_deg_s=speed, travel_deg=travel_deg, bound_deg=bound_deg)
-        self._teach()
+        self._learn_lead()
         self._finish_at(rest)
 
-    def _teach(self) -> None:
+    def _learn_lead(self) -> None:
         """A stop that nobody acknowledged may have been made by hand."""
         if self._trial and self.acknowledged_time is not None:
-            self._known.add_trial(self._trial, self.message.calibration)
+            self._context.add_trial(self._trial, self.message.calibration)
             self._trial = None
 
 

@@ -21,7 +21,7 @@ from rheedd.config import Config, load_config
 from rheedd.daemon import install
 from rheedd.daemon.launch import DaemonProcess
 from rheedd.daemon.store.ledger import Ledger
-from rheedd.daemon.watch.identity import Known, Stamp
+from rheedd.daemon.watch.identity import FileRecord, FileStamp
 from rheedd.messages import Stop, Video, event
 from tests.daemon.rig import PATIENCE_S, QUICK_WATCH, Subscriber, free_address
 
@@ -133,7 +133,7 @@ def history(tmp_path_factory):
     folder, now = tmp_path_factory.mktemp("history"), time.time()
     (folder / "rheedd.yaml").touch()
     (folder / "state").mkdir()
-    ledger, known = Ledger(folder / "state"), Known(1, 1, Stamp(1, 1, 1, 0), ())
+    ledger, known = Ledger(folder / "state"), FileRecord(1, 1, FileStamp(1, 1, 1, 0), ())
     locked = {"status": "locked", "azimuth_deg": 12.5, "rate_deg_s": -6.0, "uncertainty_deg": 0.1}
     for age_s, video in {
         7200: Video(video="=cmd|x\x1b[2J.mp4", wafer="'; DROP TABLE videos; --", reason="dark"),

@@ -58,7 +58,7 @@ def test_a_damaged_row_costs_only_itself(tmp_path, table, column, rowid, value):
     assert damage_in(tmp_path) == [(table, rowid)]
     ledger = Ledger(tmp_path)
     Backfill(ledger, 24)
-    ledger.save_stamp("b.mp4", ledger.known["a.mp4"]._replace(generation=1))
+    ledger.save_stamp("b.mp4", ledger.records["a.mp4"]._replace(generation=1))
     assert ledger.flush(PATIENCE_S)
     names = {entry.get("video") or entry["id"] for entry in entries(tmp_path)}
     assert names >= {"a.mp4", "b-1"} and len(names) == (3 if column in ("event", "time") else 4)
@@ -80,9 +80,9 @@ def test_the_daemon_history_and_check_name_the_row_and_go_on(tmp_path):
 BREAKABLE_TICK = """
 import os, sys
 if "run" in sys.orig_argv:
-    from rheedd.daemon.hub import Hub
-    tick = Hub.tick
-    Hub.tick = lambda hub: 1 / 0 if os.path.exists("broken") else tick(hub)
+    from rheedd.daemon.dispatcher import Dispatcher
+    tick = Dispatcher.tick
+    Dispatcher.tick = lambda self: 1 / 0 if os.path.exists("broken") else tick(self)
 """
 
 

@@ -1,14 +1,16 @@
 from structlog.testing import capture_logs
 
-from rheedd.daemon.event_log import Story
+from rheedd.daemon.event_log import EventLog
 from rheedd.results import Angle
 
 
 def lines(*frames):
-    story = Story()
+    event_log = EventLog()
     with capture_logs() as logged:
         for time, cause in frames:
-            story.angle(Angle(frame_time=time, status="no_lock" if cause else "locked", cause=cause), None)
+            event_log.angle(
+                Angle(frame_time=time, status="no_lock" if cause else "locked", cause=cause), None
+            )
     return [(line["event"], line["log_level"]) for line in logged]
 
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import pytest
 
 from rheedd.config import PluginSettings
-from rheedd.daemon.plugins import hooks
-from rheedd.daemon.plugins.hooks import Mailbox, Plugin
+from rheedd.daemon.plugins import plugin as hooks
+from rheedd.daemon.plugins.plugin import EventQueue, Plugin
 from rheedd.errors import ConfigError
 from tests.daemon.rig import PATIENCE_S, eventually
 
@@ -79,12 +79,12 @@ def test_a_plugin_that_dies_or_hangs_is_started_again_and_misses_no_stop(tmp_pat
 
 
 def test_a_full_mailbox_keeps_the_newest_angles_and_every_stops_last_state():
-    mailbox = Mailbox()
+    events = EventQueue()
     for number in range(2000):
-        mailbox.put("angle", {"seq": number})
+        events.put("angle", {"seq": number})
         for step, state in enumerate(("armed", "planned", "done")):
-            mailbox.put("stop", stop(str(number), state, 3 * number + step))
-    letters = list(iter(lambda: mailbox.get(0), None))
+            events.put("stop", stop(str(number), state, 3 * number + step))
+    letters = list(iter(lambda: events.get(0), None))
     stops = [event for topic, event in letters if topic == "stop"]
     assert {event["id"]: event["state"] for event in stops} == {str(number): "done" for number in range(2000)}
     assert len(stops) < 3000

@@ -4,7 +4,7 @@ from contextlib import closing
 from rheedd.daemon.store.history import add_pictures, entries
 from rheedd.daemon.store.ledger import Ledger
 from rheedd.daemon.watch.backfill import Backfill
-from rheedd.daemon.watch.identity import Known, Stamp
+from rheedd.daemon.watch.identity import FileRecord, FileStamp
 from tests.daemon.rig import PATIENCE_S
 
 # As the first release wrote it. Every later one must read this, so it is never edited.
@@ -30,7 +30,7 @@ def test_a_ledger_of_format_1_opens(tmp_path):
     with closing(sqlite3.connect(tmp_path / "ledger.sqlite")) as db:
         db.executescript(FORMAT_1)
     ledger = Ledger(tmp_path)
-    assert ledger.known == {"a.mp4": Known(2, 3, Stamp(4, 5, 6, 0), (7, 8))}
+    assert ledger.records == {"a.mp4": FileRecord(2, 3, FileStamp(4, 5, 6, 0), (7, 8))}
     backfill = Backfill(ledger, backfill_hours=0)
     times_s = {
         "old.mp4": (900, 3000),
@@ -38,7 +38,7 @@ def test_a_ledger_of_format_1_opens(tmp_path):
         "copied.mp4": (900, 3000),
         "b.mp4": (1100, 1100),
     }
-    old = [n for n, (m, c) in times_s.items() if backfill.is_old(n, Stamp(1, m * 10**9, c * 10**9, 0))]
+    old = [n for n, (m, c) in times_s.items() if backfill.is_old(n, FileStamp(1, m * 10**9, c * 10**9, 0))]
     assert old == ["old.mp4", "there.mp4"]
     assert ledger.flush(PATIENCE_S)
     video, stop = entries(tmp_path)

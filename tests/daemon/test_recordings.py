@@ -212,7 +212,7 @@ def test_backfill_order_and_restarts(tmp_path, videos):
         daemon.wait_for_log("video", count=3)
         assert len(stored(daemon)) == 3
         assert told() == ["latest.mkv", "dawn.mkv", "night.mkv"]
-        worker = child(daemon, "worker")
+        worker = child(daemon, "analysis_process")
         daemon.stop(signal.SIGKILL)
         eventually(lambda: not worker.is_running() or worker.status() == "zombie")
         put("copied with its date.mkv", 9 * DAY_S)
@@ -230,7 +230,7 @@ def test_a_video_that_crashes_or_hangs_the_decoder_costs_only_itself(tmp_path, v
     # No file is known to do either to FFmpeg, so the library's `open` is made to, for one name.
     (tmp_path / "sitecustomize.py").write_text(
         "import sys\n"
-        "if 'rheedd.daemon.workers.worker' in sys.orig_argv:\n"
+        "if 'rheedd.daemon.workers.analysis_process' in sys.orig_argv:\n"
         "    import av, os, resource, signal\n"
         "    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
         "    abort, wait_for_ever, plain = os.abort, signal.pause, av.open\n"

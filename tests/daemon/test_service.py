@@ -78,13 +78,13 @@ def test_a_reload_takes_good_settings_and_keeps_the_old_ones_over_bad(tmp_path, 
         Subscriber(daemon.events_address) as events,
         daemon.client() as client,
     ):
-        tracking = child(daemon, "tracking")
+        tracking = child(daemon, "live_process")
         client.request("stop_at", azimuth_deg=0, mode="position", timeout_s=1000)
         daemon.configure(directions={"[110]": 0}, state_dir="elsewhere")
         assert daemon.reload()["event"] == "reloaded"
         assert "state_dir" in daemon.wait_for_log("restart needed")["reason"]
         assert (client.status()["directions"], client.status()["stop"]["state"]) == ({"[110]": 0}, "armed")
-        assert child(daemon, "tracking") == tracking
+        assert child(daemon, "live_process") == tracking
 
         good = dict(daemon.settings)
         for bad in ({"fps": "fast"}, {"stop": {"always_at": "x"}}, {"plugins": [{"path": "rheedd.yaml"}]}):
@@ -96,7 +96,7 @@ def test_a_reload_takes_good_settings_and_keeps_the_old_ones_over_bad(tmp_path, 
         (tmp_path / "model.onnx").write_bytes(b"half a model")
         assert "model.onnx" in daemon.reload()["reason"]
         assert client.status()["directions"] == {"[110]": 0}
-        child(daemon, "worker").kill()  # its successor must still run the old model
+        child(daemon, "analysis_process").kill()  # its successor must still run the old model
         (daemon.videos / "a.mp4").write_bytes(videos["turn"])
         events.next("video", status="locked")
 
@@ -108,7 +108,7 @@ def test_a_reload_takes_good_settings_and_keeps_the_old_ones_over_bad(tmp_path, 
         assert events.next("video", video="b.mp4")["rate_deg_s"] == pytest.approx(-12, abs=0.2)
         with Pusher(daemon.frames_address):
             events.next("angle")
-        assert child(daemon, "tracking") != tracking
+        assert child(daemon, "live_process") != tracking
 
 
 @pytest.mark.parametrize("abstract", [False, True])
@@ -144,8 +144,8 @@ def test_the_watchdog_goes_hungry_while_no_worker_can_start(tmp_path_factory):
     (folder / "sitecustomize.py").write_text(
         "import os, sys\n"
         "if 'run' in sys.orig_argv:\n"
-        "    import rheedd.daemon.workers.analyst\n"
-        "    rheedd.daemon.workers.analyst.START_TIMEOUT_S = 0\n"
+        "    import rheedd.daemon.workers.analysis\n"
+        "    rheedd.daemon.workers.analysis.START_TIMEOUT_S = 0\n"
         f"elif os.path.exists({str(folder / 'broken')!r}):\n"
         "    os._exit(9)\n"
     )
@@ -154,7 +154,7 @@ def test_the_watchdog_goes_hungry_while_no_worker_can_start(tmp_path_factory):
         systemd.bind(env["NOTIFY_SOCKET"])
         with DaemonProcess(folder, env=env, watch={"timeout_s": 2}) as daemon, daemon.client() as client:
             (folder / "broken").touch()
-            child(daemon, "worker").kill()
+            child(daemon, "analysis_process").kill()
             systemd.settimeout(2.5)
             with pytest.raises(TimeoutError):
                 for _ in range(30):

@@ -90,7 +90,7 @@ def test_a_lock_ends_with_its_frames_its_process_and_its_wafer(daemon):
             events.next("angle", status="locked")
             changed_time = client.wafer("C2")["time"]
             assert events.next("angle", lambda angle: angle["time"] > changed_time)["status"] == "no_lock"
-            child(daemon, "tracking").kill()
+            child(daemon, "live_process").kill()
             assert daemon.wait_for_log("process lost")["part"] == "live"
             events.next("angle", status="locked")
         status = events.next("status", lambda status: status["angle"]["reason"] == "no frames come")

@@ -8,7 +8,7 @@ import pytest
 
 from rheedd.daemon.watch.backlog import Backlog
 from rheedd.daemon.watch.folder import ROTATED_PER_SCAN, Folder
-from rheedd.daemon.watch.identity import Known, Stamp, identify, stamp_of
+from rheedd.daemon.watch.identity import FileRecord, FileStamp, identify, stamp_of
 
 
 def identified(path, content, before=None):
@@ -54,28 +54,28 @@ def test_a_share_whose_folder_times_never_change_is_listed_all_the_same(tmp_path
 
 
 def test_new_videos_go_before_a_backlog_and_one_that_failed_goes_last():
-    backlog = Backlog({"done": Known(1, 1, Stamp(1, 9, 9, 0), ())})
+    backlog = Backlog({"done": FileRecord(1, 1, FileStamp(1, 9, 9, 0), ())})
     for name, modified_ns, fresh in [
         ("old", 1, False),
         ("newer", 5, False),
         ("done", 9, False),
         ("bad", 8, True),
     ]:
-        backlog.offer(name, Stamp(1, modified_ns, modified_ns, 0), fresh=fresh)
+        backlog.offer(name, FileStamp(1, modified_ns, modified_ns, 0), fresh=fresh)
     bad = backlog.take(0)
     bad.failures += 1
     backlog.give_back(bad)
-    backlog.offer("moved in", Stamp(1, 0, 10, 0), fresh=True)
+    backlog.offer("moved in", FileStamp(1, 0, 10, 0), fresh=True)
     assert [job.name for job in iter(lambda: backlog.take(0), None)] == ["moved in", "newer", "old", "bad"]
 
 
 def test_on_a_share_a_file_must_stop_growing_first():
     backlog = Backlog({})
     backlog.settle_s = 0.2
-    backlog.offer("a", Stamp(1, 1, 1, 0), fresh=True)
+    backlog.offer("a", FileStamp(1, 1, 1, 0), fresh=True)
     time.sleep(0.25)
     grown_at = time.monotonic()
-    backlog.offer("a", Stamp(2, 2, 2, 0), fresh=True)
+    backlog.offer("a", FileStamp(2, 2, 2, 0), fresh=True)
     while not (job := backlog.take(1)):
         pass
     assert time.monotonic() - grown_at >= 0.2

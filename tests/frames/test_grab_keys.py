@@ -38,7 +38,7 @@ def frames_until(condition):
 
 
 def target(daemon, key):
-    return grabber.Daemon(daemon.settings["live"]["listen"], daemon.control_address, key)
+    return grabber.DaemonAddresses(daemon.settings["live"]["listen"], daemon.control_address, key)
 
 
 def test_a_refused_key_is_named_and_frames_flow_once_it_is_allowed(daemon):
@@ -65,4 +65,4 @@ def test_no_key_or_another_daemons_is_named(daemon, tmp_path, has_key, cause):
 
 def test_a_bad_address_is_raised_at_once():
     with pytest.raises(ClientError, match="nowhere"):
-        grabber.send([], grabber.Daemon("nowhere", free_address(), None), print)
+        grabber.send([], grabber.DaemonAddresses("nowhere", free_address(), None), print)

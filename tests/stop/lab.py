@@ -10,7 +10,7 @@ from rheedd.frames.sidecar import Sidecar
 from rheedd.measure.model import Model
 from rheedd.sim.camera import Camera
 from rheedd.sim.video import EXPOSURE_SHARE
-from rheedd.stop.evidence import Provenance
+from rheedd.stop.offset_measurement import RecordingFile
 from rheedd.track.recording import analyze_clip
 from rheedd.track.tracker import Tracker
 from rheedd.view import WHOLE_FRAME, Crop, Preparation
@@ -66,6 +66,6 @@ class Lab(Rig):
         analysis, details = analyze_clip(clip, model(), f"{self.now}.mp4", None, self.tracker.wafer_map)
         self.tracker = Tracker(model(), details.wafer_map)
         given = {"modified_time": self.now} | (file or {})
-        video = self.control.on_video(self.now, analysis, Provenance(sidecar=Sidecar(**sidecar), **given))
+        video = self.control.on_video(self.now, analysis, RecordingFile(sidecar=Sidecar(**sidecar), **given))
         self.collect()
         return video

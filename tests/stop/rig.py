@@ -7,8 +7,8 @@ from rheedd.frames.sidecar import Sidecar
 from rheedd.messages import Stage, StageSample, StopAt, Stopped
 from rheedd.results import Analysis, Angle, Segment
 from rheedd.sim.motor import Motor
-from rheedd.stop.controller import Controller
-from rheedd.stop.evidence import Provenance
+from rheedd.stop.offset_measurement import RecordingFile
+from rheedd.stop.planner import StopPlanner
 from rheedd.stop.settings import StageSettings, StopSettings
 
 START = 1_800_000_000.0
@@ -38,7 +38,7 @@ class Rig:
 
     def restart(self, started_time=None):
         self.boots += 1
-        self.control = Controller(
+        self.control = StopPlanner(
             *self.settings,
             {"[110]": 0, "[1-10]": 90},
             period_deg=180,
@@ -225,6 +225,6 @@ class Rig:
         given = {"modified_time": start + spans[-1][1], "revision": revision, "partial": partial} | (
             file or {}
         )
-        event = self.control.on_video(self.now, analysis, Provenance(sidecar=Sidecar(**sidecar), **given))
+        event = self.control.on_video(self.now, analysis, RecordingFile(sidecar=Sidecar(**sidecar), **given))
         self.collect()
         return event

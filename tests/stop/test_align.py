@@ -8,7 +8,7 @@ import pytest
 
 from rheedd.angles import wrap
 from rheedd.errors import InputError
-from rheedd.messages import Stopped, Wafer
+from rheedd.messages import Stopped, WaferRequest
 from rheedd.results import Angle
 from tests.stop.rig import Rig
 
@@ -136,5 +136,5 @@ def test_a_repeated_acknowledgement_is_not_taken_for_the_next_move():
     assert rig.stop.moves == 2
     with pytest.raises(InputError, match="plan has changed"):
         rig.ask(first)
-    rig.ask(Wafer())
+    rig.ask(WaferRequest())
     assert rig.stop.state == "cancelled"

@@ -17,7 +17,7 @@ from rheedd.client import Client, connect
 from rheedd.daemon.launch import DaemonProcess
 from rheedd.daemon.sockets.binding import Sockets
 from rheedd.daemon.sockets.publisher import Publisher
-from rheedd.messages import Health, Status
+from rheedd.messages import DaemonStatus, Health
 from tests.daemon.rig import PATIENCE_S, Subscriber, free_address
 
 BULKY = Health(ok=True, detail="x" * 1000)
@@ -81,7 +81,7 @@ def greet(publisher):
     while True:
         assert publisher.socket.poll(1000 * PATIENCE_S)
         if publisher.wants_status():
-            return publisher.publish("status", Status())
+            return publisher.publish("status", DaemonStatus())
 
 
 def test_100000_events_behind_it_survives_in_bounded_memory_and_counts_its_losses(publisher):
@@ -94,7 +94,7 @@ def test_100000_events_behind_it_survives_in_bounded_memory_and_counts_its_losse
         assert psutil.Process(process.pid).memory_info().rss - before < 20e6
         print(file=process.stdin, flush=True)
         while process.poll() is None:
-            publisher.publish("status", Status(angle=publisher.latest["angle"]))
+            publisher.publish("status", DaemonStatus(angle=publisher.latest["angle"]))
             time.sleep(0.02)
         received, missed, statuses = json.loads(process.stdout.read())
     assert process.returncode == 0

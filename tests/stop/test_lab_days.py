@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 
-from rheedd.messages import Stage, Stopped, Wafer
+from rheedd.messages import Stage, Stopped, WaferRequest
 from tests.stop.rig import LEAD, Rig
 
 TOLERANCE_DEG = 0.5
@@ -70,11 +70,13 @@ class Day(Rig):
             case "wafer" | "slip" as change:
                 self.remount(dice.uniform(0, 360) if change == "wafer" else dice.uniform(1, 3))
                 if not self.live:
-                    self.ask(Wafer()) if dice.random() < 0.5 else self.record()
+                    self.ask(WaferRequest()) if dice.random() < 0.5 else self.record()
             case "home":
                 self.offset += dice.uniform(0, 360)
                 if not self.live or dice.random() < 0.5:
-                    self.ask(dice.choice([Wafer(), Stage(angle_deg=0.0, time=self.now - 3, homed=True)]))
+                    self.ask(
+                        dice.choice([WaferRequest(), Stage(angle_deg=0.0, time=self.now - 3, homed=True)])
+                    )
             case "restart":
                 self.restart()
             case "copy" if self.archive:

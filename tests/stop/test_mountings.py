@@ -2,7 +2,7 @@
 
 import pytest
 
-from rheedd.messages import Stage, Wafer
+from rheedd.messages import Stage, WaferRequest
 from tests.stop.rig import Rig
 
 STILL = ((0, 0),)
@@ -81,7 +81,7 @@ def test_a_name_is_only_a_label(rig):
 
 
 def test_a_file_that_was_seen_before_gives_no_offset_and_no_name(rig):
-    rig.ask(Wafer(name="B"))
+    rig.ask(WaferRequest(name="B"))
     assert "seen before" in land(rig, wafer="A", age_s=200, file={"seen_before": True}).stage_reason
     assert isinstance(rig.position(), str) and rig.control.status(rig.now).wafer == "B"
 
@@ -96,7 +96,7 @@ def test_nor_does_one_from_before_the_daemon_started(rig, dated):
 
 @pytest.mark.parametrize("by_request", [False, True])
 def test_nor_one_that_began_before_a_homing(rig, by_request):
-    rig.ask(Wafer() if by_request else Stage(angle_deg=0.0, time=rig.now, homed=True))
+    rig.ask(WaferRequest() if by_request else Stage(angle_deg=0.0, time=rig.now, homed=True))
     assert "homed" in land(rig, ((0, 40),), after_s=30).stage_reason
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from rheedd.angles import wrap
 from rheedd.errors import InputError
-from rheedd.messages import Stage, StageSample, Stopped, Wafer
+from rheedd.messages import Stage, StageSample, Stopped, WaferRequest
 from tests.stop.rig import START, Rig
 
 PARKED_SPANS = ((0, 10), (12, 120))
@@ -207,7 +207,7 @@ def test_after_a_new_wafer_older_recordings_count_for_nothing_even_across_a_rest
     rig = blind()
     with_video(rig)
     rig.arm(mode="position", timeout_s=5)
-    rig.ask(Wafer(name="C2"))
+    rig.ask(WaferRequest(name="C2"))
     assert rig.states() == ["armed", "planned", "cancelled"]
     assert "before the wafer was changed" in with_video(rig, wafer="C1").stage_reason
     rig.restart()
@@ -388,7 +388,7 @@ def test_ripple_is_part_of_the_bound():
 def test_with_no_lock_the_refusal_names_the_picture_and_not_the_samples():
     rig = Rig(rate=0)
     rig.stage_skew_s = 0.0
-    rig.ask(Wafer(name="C2"))
+    rig.ask(WaferRequest(name="C2"))
     rig.picture = {"status": "no_lock", "cause": "too_few_frames", "reason": "it turns too fast"}
     rig.run(5)
     assert rig.position() == rig.control.status(rig.now).offset_reason == "no live lock: it turns too fast"

@@ -8,7 +8,7 @@ import pytest
 
 from rheedd.angles import wrap
 from rheedd.errors import InputError
-from rheedd.messages import Calibrate, Cancel, StopAt, Stopped, Wafer, parse_request
+from rheedd.messages import Calibrate, Cancel, StopAt, Stopped, WaferRequest, parse_request
 from tests.stop.rig import Rig
 
 # From docs/messages.md, written out again on purpose.
@@ -113,7 +113,7 @@ class Audited(Rig):
             case 3:
                 self.requests.clear()
                 self.last_angle = None
-                self.ask(Wafer())
+                self.ask(WaferRequest())
             case 4:
                 self.log(self.now - 30, self.now)
                 self.video(self.now - 30, ((0, 30),), start_time=self.now - 30)

@@ -45,7 +45,7 @@ class Served(Rig):
         return messages.event(body, boot_id="b1", seq=self.sent, time=self.now)
 
     def status(self):
-        return self.event(messages.Status(**dict(self.control.status(self.now)), stop=self.latest))
+        return self.event(messages.DaemonStatus(**dict(self.control.status(self.now)), stop=self.latest))
 
     def answer(self):
         try:

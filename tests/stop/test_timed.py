@@ -3,7 +3,7 @@ import math
 import pytest
 
 from rheedd.errors import ConfigError, InputError
-from rheedd.messages import Calibrate, Cancel, StopAt, Stopped, Wafer
+from rheedd.messages import Calibrate, Cancel, StopAt, Stopped, WaferRequest
 from rheedd.stop.settings import StopSettings
 from tests.stop.rig import LEAD, Rig
 
@@ -260,7 +260,7 @@ def test_a_new_wafer_or_a_jump_of_the_clock_ends_the_stop():
     rig = Rig()
     rig.arm()
     rig.run(2)
-    rig.ask(Wafer(name="C2"))
+    rig.ask(WaferRequest(name="C2"))
     rig.run(60)
     assert rig.states() == ["armed", "planned", "cancelled"]
     rig.arm()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rheedd.frames.clip import Clip
-from rheedd.messages import Stopped, Wafer
+from rheedd.messages import Stopped, WaferRequest
 from rheedd.sim.crystal import SURFACES
 from rheedd.sim.scene import clear_scene
 from tests.stop.lab import Lab
@@ -127,7 +127,7 @@ def test_a_video_that_went_dark_before_a_homing_gives_no_offset(lab):
     lab.picture, stage_deg = None, lab.motor.angle_deg(lab.now)
     lit = lab.film(4)
     lab.now += 1
-    lab.ask(Wafer())
+    lab.ask(WaferRequest())
     lab.offset, lab.now = lab.offset + 30, lab.now + 5
     video = lab.land(Clip(lit.pictures, lit.times_s, np.arange(180) / 18), stage_deg=stage_deg)
     assert "homed" in video.stage_reason
@@ -150,7 +150,7 @@ def test_a_parked_video_that_starts_frozen_gives_no_wrong_offset(lab, frozen_s):
 
 def test_a_wafer_that_has_never_turned_is_told_to_turn_once():
     lab = Lab(SCENE, stage={"sign": 1}, rate=0)
-    lab.ask(Wafer(name="C1"))
+    lab.ask(WaferRequest(name="C1"))
     lab.run(2)
     assert "has to turn once" in lab.position()
     assert "has to turn once" in park(lab, 1).stage_reason

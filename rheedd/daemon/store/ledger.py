@@ -16,8 +16,8 @@ from rheedd.daemon.log import log
 from rheedd.daemon.sockets.publisher import encode
 from rheedd.daemon.store.ledger_format import FILE_NAME, reading, upgrade
 from rheedd.daemon.store.rows import Rows
-from rheedd.daemon.store.sightings import Sightings
-from rheedd.daemon.watch.identity import Known
+from rheedd.daemon.watch.copies import CopyDetector
+from rheedd.daemon.watch.identity import FileRecord
 from rheedd.messages import Health, Json
 from rheedd.text import encodable
 
@@ -38,7 +38,7 @@ class Ledger:
         with reading(state_dir) as db:
             rows = Rows(db)
             self.memory, recordings = rows.memory(), list(rows.recordings())
-            self.known, self.sightings = dict(recordings), Sightings(recordings)
+            self.records, self.copies = dict(recordings), CopyDetector(recordings)
             self.skipped: set[str] = {name for (name,) in db.execute("SELECT name FROM skipped")}
             last_stop = next(rows.latest_first("stops"), None)
             self.last_video = next((event for _, event in rows.latest_first("videos")), None)
@@ -58,9 +58,13 @@ class Ledger:
             self.save_stop(last_stop[0], stop | ending)
 
     def save_video(
-        self, known: Known, captured_time: float, event: Json, pictures: Mapping[str, bytes] | None = None
+        self,
+        record: FileRecord,
+        captured_time: float,
+        event: Json,
+        pictures: Mapping[str, bytes] | None = None,
     ) -> None:
-        row = (event["video"], known.generation, captured_time, event["wafer"], _text(event), _file(known))
+        row = (event["video"], record.generation, captured_time, event["wafer"], _text(event), _file(record))
         self._queue(("video", *row[:2]), "INSERT OR REPLACE INTO videos VALUES (?, ?, ?, ?, ?, ?)", [row])
         self._save_pictures(event, pictures or {})
 
@@ -75,9 +79,9 @@ class Ledger:
             oldest = "DELETE FROM pictures WHERE rowid <= (SELECT max(rowid) FROM pictures) - ?"
             self._queue("oldest pictures", oldest, [(MAX_PICTURES,)])
 
-    def save_stamp(self, name: str, known: Known) -> None:
+    def save_stamp(self, name: str, record: FileRecord) -> None:
         """For a file that was touched and not changed. Losing this costs only a second look at the file."""
-        row = (_file(known), name, known.generation, known.revision)
+        row = (_file(record), name, record.generation, record.revision)
         # Damaged JSON would fail this statement, and with it every write that waits behind it.
         revision = "CASE WHEN json_valid(file) THEN json_extract(file, '$.revision') END"
         where = f"name = ? AND generation = ? AND {revision} = ?"
@@ -140,5 +144,5 @@ def _text(event: Json) -> str:
     return encode(event).decode()
 
 
-def _file(known: Known) -> str:
-    return json.dumps(known._asdict() | {"stamp": known.stamp._asdict()})
+def _file(record: FileRecord) -> str:
+    return json.dumps(record._asdict() | {"stamp": record.stamp._asdict()})

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import TypeAdapter
 
-from rheedd.daemon.watch.identity import Known
+from rheedd.daemon.watch.identity import FileRecord
 from rheedd.messages import Json
 
 Decoded = TypeVar("Decoded")
@@ -21,7 +21,7 @@ MEMORY_FIELDS: dict[str, tuple[Any, ...]] = {
     "surface": (str | None, "mounting", "reconstruction"),
 }
 
-_KNOWN = TypeAdapter(Known)
+_FILE_RECORD = TypeAdapter(FileRecord)
 
 
 class DamagedRow(NamedTuple):
@@ -45,10 +45,10 @@ class Rows:
     def memory(self) -> dict[str, str]:
         return dict(self._read("memory", "key, value", "", _fact))
 
-    def known(self) -> dict[str, Known]:
+    def record(self) -> dict[str, FileRecord]:
         return dict(self.recordings())
 
-    def recordings(self) -> Iterator[tuple[str, Known]]:
+    def recordings(self) -> Iterator[tuple[str, FileRecord]]:
         """Also those whose name has since been used again."""
         return self._read("videos", "name, file", "ORDER BY generation", _known)
 
@@ -59,7 +59,7 @@ class Rows:
         )
 
     def find_damage(self) -> list[DamagedRow]:
-        tables: list[Iterable[object]] = [self.memory(), self.known()]
+        tables: list[Iterable[object]] = [self.memory(), self.record()]
         for table in (*tables, *map(self.latest_first, ("videos", "turns", "stops"))):
             deque(table, maxlen=0)  # reads it to the end
         return self.damaged
@@ -95,8 +95,8 @@ def _fact(key: str, value: str) -> tuple[str, str]:
     return key, value
 
 
-def _known(name: str, file: str) -> tuple[str, Known]:
-    return name, _KNOWN.validate_python(_object(file))
+def _known(name: str, file: str) -> tuple[str, FileRecord]:
+    return name, _FILE_RECORD.validate_python(_object(file))
 
 
 def _object(text: str) -> Json:

@@ -88,9 +88,9 @@ class StoredReferences(References):
         return next((each for each in reversed(self._newest_last()) if each.wafer_map), None)
 
     def _newest_last(self) -> list[Reference]:
-        known = self._read
+        record = self._read
         self._read = {
-            path: known[path] if known.get(path, (None,))[0] == stamp else (stamp, self._load(path))
+            path: record[path] if record.get(path, (None,))[0] == stamp else (stamp, self._load(path))
             for stamp, path in self._files()
         }
         return [reference for _, reference in self._read.values() if reference]

@@ -4,7 +4,7 @@ import json
 import time
 
 from rheedd.daemon.store.ledger import Ledger
-from rheedd.daemon.watch.identity import Stamp
+from rheedd.daemon.watch.identity import FileStamp
 from rheedd.text import encodable
 
 
@@ -19,7 +19,7 @@ class Backfill:
         self._ledger = ledger
         self._unsaved: list[str] = []
 
-    def is_old(self, name: str, stamp: Stamp) -> bool:
+    def is_old(self, name: str, stamp: FileStamp) -> bool:
         if stamp.modified_ns >= self._since_ns:
             return False
         # A copy keeps its old date, but not its change time. That time is also reset by a mere chmod of the

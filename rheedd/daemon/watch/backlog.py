@@ -10,7 +10,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Literal
 
-from rheedd.daemon.watch.identity import Known, Stamp
+from rheedd.daemon.watch.identity import FileRecord, FileStamp
 from rheedd.text import encodable
 
 Writer = Literal["open", "closed", "unknown"]
@@ -23,17 +23,17 @@ RECENT_NAMES = 50
 
 
 @dataclass
-class Job:
+class PendingFile:
     name: str
-    stamp: Stamp
+    stamp: FileStamp
     changed_at: float  # on the monotonic clock, which all processes share
     fresh: bool  # it came, or changed, while we were watching
     writer: Writer = "unknown"
     failures: int = 0
     unreadable: bool = False  # as it is now; an MP4 is, until its writer has finished
-    before: Known | None = None
+    before: FileRecord | None = None
 
-    def changed(self, stamp: Stamp) -> None:
+    def changed(self, stamp: FileStamp) -> None:
         self.stamp, self.changed_at, self.fresh = stamp, time.monotonic(), True
         self.failures, self.unreadable = 0, False
 
@@ -43,11 +43,11 @@ class Job:
 
 
 class Backlog:
-    def __init__(self, known: dict[str, Known]) -> None:
+    def __init__(self, record: dict[str, FileRecord]) -> None:
         self.settle_s = 0.0
-        self._known = known  # by encodable name
-        self._waiting: dict[str, Job] = {}
-        self._taken: Job | None = None
+        self._records = record  # by encodable name
+        self._waiting: dict[str, PendingFile] = {}
+        self._taken: PendingFile | None = None
         self._recent: deque[str] = deque(maxlen=RECENT_NAMES)
         self._changed = threading.Condition()
 
@@ -59,17 +59,17 @@ class Backlog:
         with self._changed:
             return list(self._recent)
 
-    def offer(self, name: str, stamp: Stamp, *, fresh: bool, writer: Writer | None = None) -> bool:
+    def offer(self, name: str, stamp: FileStamp, *, fresh: bool, writer: Writer | None = None) -> bool:
         """Whether this is news. Offering the same file again and again is harmless."""
         with self._changed:
-            known, job = self._known.get(encodable(name)), self._waiting.get(name)
-            if known and known.stamp == stamp and not job:
+            record, job = self._records.get(encodable(name)), self._waiting.get(name)
+            if record and record.stamp == stamp and not job:
                 return False
             if not job and self._taken and (self._taken.name, self._taken.stamp) == (name, stamp):
                 return False
             news = not job or job.stamp != stamp
             if not job:
-                job = self._waiting[name] = Job(name, stamp, time.monotonic(), fresh)
+                job = self._waiting[name] = PendingFile(name, stamp, time.monotonic(), fresh)
             elif not stamp.same_content(job.stamp):
                 job.changed(stamp)
             job.stamp, job.writer = stamp, writer or job.writer
@@ -78,7 +78,7 @@ class Backlog:
             self._changed.notify_all()
             return news
 
-    def take(self, timeout_s: float) -> Job | None:
+    def take(self, timeout_s: float) -> PendingFile | None:
         """The newest ready recording, or None after a wait. One that has failed goes after all others."""
         with self._changed:
             now = time.monotonic()
@@ -89,18 +89,18 @@ class Backlog:
             if job is None or waits[job.name] > 0:
                 self._changed.wait(min([timeout_s, *(wait_s for wait_s in waits.values() if wait_s > 0)]))
                 return None
-            job.before = self._known.get(encodable(job.name))
+            job.before = self._records.get(encodable(job.name))
             self._taken = self._waiting.pop(job.name)
             return job
 
-    def finish(self, job: Job, known: Known | None) -> None:
+    def finish(self, job: PendingFile, record: FileRecord | None) -> None:
         """With no `known`, the file is gone or out of reach, and a later scan offers it again."""
         with self._changed:
             self._taken = None
-            if known:
-                self._known[encodable(job.name)] = known
+            if record:
+                self._records[encodable(job.name)] = record
 
-    def give_back(self, job: Job) -> None:
+    def give_back(self, job: PendingFile) -> None:
         with self._changed:
             self._taken = None
             self._waiting.setdefault(job.name, job)
@@ -109,7 +109,7 @@ class Backlog:
         with self._changed:
             self._changed.notify_all()
 
-    def _quiet_s(self, job: Job) -> float:
+    def _quiet_s(self, job: PendingFile) -> float:
         if job.writer == "open" or job.unreadable:
             return max(OPEN_QUIET_S, self.settle_s)
         return CLOSED_QUIET_S if job.writer == "closed" and job.stamp.size else self.settle_s

@@ -13,7 +13,7 @@ SAMPLE_BYTES = 4096
 BLANK = 0  # a sample that says nothing, such as space reserved for a copy in progress
 
 
-class Stamp(NamedTuple):
+class FileStamp(NamedTuple):
     """What `stat` tells. While it stays the same, a file is not read again."""
 
     size: int  # of a folder of stills: how many files
@@ -21,21 +21,21 @@ class Stamp(NamedTuple):
     changed_ns: int
     sidecar_ns: int  # 0 without a sidecar
 
-    def same_content(self, other: "Stamp") -> bool:
+    def same_content(self, other: "FileStamp") -> bool:
         return (self.size, self.modified_ns) == (other.size, other.modified_ns)
 
 
-class Known(NamedTuple):
+class FileRecord(NamedTuple):
     """The recording that a name held when it was last analysed."""
 
     generation: int  # counts the recordings that have had this name
     revision: int
-    stamp: Stamp
+    stamp: FileStamp
     samples: tuple[int, ...]  # checksums of pieces spread over the file
     failed: bool = False
 
 
-def stamp_of(path: str) -> Stamp:
+def stamp_of(path: str) -> FileStamp:
     """Takes a string, since a scan calls this for thousands of files, and Path would triple its cost."""
     found = os.stat(path)
     is_folder = stat.S_ISDIR(found.st_mode)
@@ -44,20 +44,20 @@ def stamp_of(path: str) -> Stamp:
         sidecar_ns = os.stat(f"{path if is_folder else os.path.splitext(path)[0]}.json").st_mtime_ns
     except OSError:
         sidecar_ns = 0
-    return Stamp(size, found.st_mtime_ns, found.st_ctime_ns, sidecar_ns)
+    return FileStamp(size, found.st_mtime_ns, found.st_ctime_ns, sidecar_ns)
 
 
-def identify(path: Path, stamp: Stamp, before: Known | None) -> Known:
+def identify(path: Path, stamp: FileStamp, before: FileRecord | None) -> FileRecord:
     """The generation and revision of its result. Both are those of `before` if there is nothing new."""
     samples = sample(path, stamp.size)
     if before is None:
-        return Known(1, 1, stamp, samples)
+        return FileRecord(1, 1, stamp, samples)
     if (stamp.size, samples) == (before.stamp.size, before.samples):
         if stamp.sidecar_ns in (0, before.stamp.sidecar_ns):
             return before._replace(stamp=stamp)
     elif not _continues(path, stamp, before):
-        return Known(before.generation + 1, 1, stamp, samples)
-    return Known(before.generation, before.revision + 1, stamp, samples)
+        return FileRecord(before.generation + 1, 1, stamp, samples)
+    return FileRecord(before.generation, before.revision + 1, stamp, samples)
 
 
 def sample(path: Path, size: int) -> tuple[int, ...]:
@@ -80,7 +80,7 @@ def _start_of(still: Path) -> bytes:
         return file.read(min(os.fstat(file.fileno()).st_size, MAX_STILL_BYTES))
 
 
-def _continues(path: Path, stamp: Stamp, before: Known) -> bool:
+def _continues(path: Path, stamp: FileStamp, before: FileRecord) -> bool:
     if before.failed:
         return True  # what could not be read was most likely this, unfinished
     if stamp.size < before.stamp.size:

@@ -14,21 +14,21 @@ from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
 from rheedd.config import WatchSettings
+from rheedd.daemon.component import Component
 from rheedd.daemon.log import log
 from rheedd.daemon.watch.backfill import Backfill
 from rheedd.daemon.watch.backlog import Backlog, Writer
 from rheedd.daemon.watch.folder import Folder, is_ignored
-from rheedd.daemon.watch.identity import Stamp, stamp_of
-from rheedd.daemon.workers.part import Part
+from rheedd.daemon.watch.identity import FileStamp, stamp_of
 from rheedd.frames.formats import RECORDING_ENDINGS, STILL_ENDINGS, STILL_OR_STACK_ENDINGS, ending
 from rheedd.frames.stacks import is_stack
 from rheedd.messages import Health
 from rheedd.text import encodable
 
 CORE_SHARE = 0.004  # scans slow down rather than take more
-HINT_PAUSE_S = 0.05  # a writer makes thousands of events a second
+EVENT_PAUSE_S = 0.05  # a writer makes thousands of events a second
 HUNG_S = 30.0
-HINTED_ENDINGS = RECORDING_ENDINGS | STILL_OR_STACK_ENDINGS
+EVENT_ENDINGS = RECORDING_ENDINGS | STILL_OR_STACK_ENDINGS
 MAX_ENDINGS_LOGGED = 50  # some programs give each temporary file an ending of its own
 
 SINGLE_STILL = "it is no stack that can be read; a single still is analysed only if it has a sidecar"
@@ -42,7 +42,7 @@ WRITER_AFTER: dict[type[events.FileSystemEvent], Writer] = {
 }
 
 
-class Hints(events.FileSystemEventHandler):
+class FileEvents(events.FileSystemEventHandler):
     """What the kernel last said of each video's writer."""
 
     def __init__(self, root: Path) -> None:
@@ -54,7 +54,7 @@ class Hints(events.FileSystemEventHandler):
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         name = os.fsdecode(event.dest_path or event.src_path).removeprefix(f"{self._root}/")
-        wanted = ending(name) in HINTED_ENDINGS and not any(map(is_ignored, name.split("/")))
+        wanted = ending(name) in EVENT_ENDINGS and not any(map(is_ignored, name.split("/")))
         if wanted and type(event) in WRITER_AFTER:
             self._writers[name] = WRITER_AFTER[type(event)]
             self.arrived.set()
@@ -85,13 +85,13 @@ class Hints(events.FileSystemEventHandler):
         self._observer = self._followed = None
 
 
-class Watcher(Part):
+class Watcher(Component):
     def __init__(self, settings: WatchSettings, backlog: Backlog, backfill: Backfill) -> None:
         super().__init__("watcher")
         assert settings.directory
         self._settings, self._backlog, self._backfill = settings, backlog, backfill
         self._folder = Folder(settings.directory, leave_out=settings.reports, single_stills=True)
-        self._hints = Hints(settings.directory)
+        self._file_events = FileEvents(settings.directory)
         self._health = Health(ok=True, detail="starting")
         self._scanned = False
         self._busy_since: float | None = None
@@ -113,8 +113,8 @@ class Watcher(Part):
             self._backlog.settle_s = self._settings.settle_s
         scan_at, last_cost_s = 0.0, 0.0
         while not self._closed.is_set():
-            for name, writer in self._hints.take().items():
-                self._take_hint(name, writer)
+            for name, writer in self._file_events.take().items():
+                self._on_file_event(name, writer)
             if time.monotonic() >= scan_at:
                 started_s = time.thread_time()
                 self._health = self._scan()
@@ -123,29 +123,29 @@ class Watcher(Part):
                 pause_s = max(self._settings.scan_every_s, min(cost_s, last_cost_s) / CORE_SHARE)
                 scan_at, last_cost_s = time.monotonic() + min(pause_s, self._longest_pause_s()), cost_s
             self._busy_since = None
-            if self._hints.arrived.wait(max(0.0, scan_at - time.monotonic())):
-                self._closed.wait(HINT_PAUSE_S)
-        self._hints.close()
+            if self._file_events.arrived.wait(max(0.0, scan_at - time.monotonic())):
+                self._closed.wait(EVENT_PAUSE_S)
+        self._file_events.close()
 
     def _longest_pause_s(self) -> float:
         return max(self._settings.scan_every_s, HUNG_S)
 
     def _interrupt(self) -> None:
-        self._hints.arrived.set()
+        self._file_events.arrived.set()
 
     def _scan(self) -> Health:
         self._busy_since = time.monotonic()
         problem = None
         try:
             with suppress(OSError):  # the scan reports it
-                self._hints.follow()
+                self._file_events.follow()
             for name in dict.fromkeys(self._folder.scan() + self._backlog.recent()):
                 self._look(name)
             self._scanned = True
             self._log_passed_over()
             problem = next(iter(self._folder.unreadable), None)
         except OSError as error:
-            self._hints.close()
+            self._file_events.close()
             problem = f"{self._folder.root}: {error.strerror}; waiting for it"
         self._backfill.save()
         problem = self._overdue(problem)
@@ -160,7 +160,7 @@ class Watcher(Part):
                 reason = SINGLE_STILL if kind in STILL_ENDINGS else UNKNOWN_ENDING
                 log.info("files passed over", such_as=encodable(name), reason=reason)
 
-    def _take_hint(self, name: str, writer: Writer) -> None:
+    def _on_file_event(self, name: str, writer: Writer) -> None:
         """A TIFF or `.npy` file that is only a still is left to the scans, which see its neighbours."""
         self._busy_since = time.monotonic()
         if ending(name) in RECORDING_ENDINGS or is_stack(Path(self._folder.path(name))):
@@ -178,7 +178,7 @@ class Watcher(Part):
         if self._backlog.offer(name, stamp, fresh=self._scanned, writer=writer):
             self._arrived_at = self._warned_at = time.monotonic()
 
-    def _is_recording(self, name: str, stamp: Stamp) -> bool:
+    def _is_recording(self, name: str, stamp: FileStamp) -> bool:
         """Nothing tells a series of stills from snapshots, or says when it is complete, but its sidecar."""
         if not (path := Path(self._folder.path(name))).is_dir():
             return path.is_file()

@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable
 
 from rheedd.config import Config
-from rheedd.daemon.workers import tracking
-from rheedd.daemon.workers.child import Child
-from rheedd.daemon.workers.optics import Optics
-from rheedd.daemon.workers.part import START_TIMEOUT_S, Supervised
-from rheedd.daemon.workers.tracking import Tracked
+from rheedd.daemon.child_process import ChildProcess
+from rheedd.daemon.component import START_TIMEOUT_S, ProcessComponent
+from rheedd.daemon.workers import live_process
+from rheedd.daemon.workers.live_process import Tracked
+from rheedd.daemon.workers.model_file import Optics
 from rheedd.messages import Health
 from rheedd.text import encodable
 
@@ -16,11 +16,11 @@ NO_PICTURE_S = 2.0
 HUNG_S = 10.0
 
 
-class Live(Supervised):
+class Live(ProcessComponent):
     def __init__(
         self, config: Config, optics: Optics, epoch: Callable[[], int], on_tracked: Callable[[Tracked], None]
     ) -> None:
-        super().__init__("live", tracking.__name__, config, optics.model_bytes)
+        super().__init__("live", live_process.__name__, config, optics.model_bytes)
         self._epoch, self._on_tracked = epoch, on_tracked
         self._frame_at = time.monotonic()
         self._why_no_frames: str | None = None
@@ -33,7 +33,7 @@ class Live(Supervised):
     def is_stuck(self) -> bool:
         return self._silence_s() > HUNG_S + START_TIMEOUT_S
 
-    def _converse(self, child: Child, greeting: None) -> None:
+    def _converse(self, child: ChildProcess, greeting: None) -> None:
         told, self._frame_at = None, time.monotonic()
         while not self._closed.is_set():
             if told != self._epoch():

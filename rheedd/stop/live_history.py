@@ -11,7 +11,7 @@ from rheedd.angles import wrap
 from rheedd.messages import TIME_UNCERTAINTY_S
 from rheedd.results import Angle
 from rheedd.stop.obstacle import Obstacle, no_lock
-from rheedd.stop.pairing import Stretch
+from rheedd.stop.offset_fit import AzimuthLine
 from rheedd.stop.watch import SHADOW_MARGIN_DEG, Watch
 
 MAX_AGE_S = 0.75  # an older estimate is no live lock: the speed may have changed unseen
@@ -21,21 +21,21 @@ CLOCK_FRAMES = 36  # the quickest of so many frames vouches for their clock
 
 CHECKPOINT_EVERY_S = 0.5
 RUN_CHECKPOINTS = 240
-RUNS = 8
-GLIMPSES = 24
+MAX_RUNS = 8
+MAX_REST_ESTIMATES = 24
 MAX_GAP_S = 30.0  # too short to change a wafer in
-SAME_RATE = 0.02
+SAME_RATE_SHARE = 0.02
 MIN_JUMP_DEG = 0.4  # a step of more than this and the estimates' bounds is a slip, or a short move
 LAG_S = 1.0  # the tracker notices a change of speed within this, so a run's end is not trusted
 MIN_RUN_S = 1.5
 
-SHADOWS = 200
+MAX_SHADOWS = 200
 SHADOW_JOIN_S = 0.3
 
 NO_PICTURE = Obstacle("no_picture", "no live picture: this needs `live:` in the configuration, and frames")
 
 
-class Delay(NamedTuple):
+class CameraDelay(NamedTuple):
     """How much later than its exposure a live frame is stamped."""
 
     delay_s: float
@@ -43,7 +43,7 @@ class Delay(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sight:
+class LiveEstimate:
     """A live estimate that has numbers in it."""
 
     angle: Angle
@@ -62,37 +62,41 @@ class Checkpoint(NamedTuple):
     clock_s: float
 
 
-class Run:
+class SteadyRun:
     """Estimates that lie on one line."""
 
-    def __init__(self, sight: Sight) -> None:
-        self.latest = sight
-        first = Checkpoint(sight.time, sight.azimuth_deg, sight.bound_deg, sight.clock_s)
+    def __init__(self, estimate: LiveEstimate) -> None:
+        self.latest = estimate
+        first = Checkpoint(estimate.time, estimate.azimuth_deg, estimate.bound_deg, estimate.clock_s)
         self.checkpoints = deque([first], maxlen=RUN_CHECKPOINTS)
-        self.start_time = sight.time
+        self.start_time = estimate.time
 
-    def extend(self, sight: Sight) -> bool:
+    def extend(self, estimate: LiveEstimate) -> bool:
         """False if the estimate does not continue this run."""
         before, last = self.latest, self.checkpoints[-1]
-        expected_deg = last.unwrapped_deg + sight.rate_deg_s * (sight.time - last.time)
-        jump_deg = wrap(sight.azimuth_deg - expected_deg, sight.angle.period_deg)
-        slack = SAME_RATE * abs(sight.rate_deg_s) + sight.rate_bound_deg_s + before.rate_bound_deg_s
-        bounds_deg = sight.bound_deg + last.bound_deg + sight.rate_bound_deg_s * (sight.time - last.time)
+        expected_deg = last.unwrapped_deg + estimate.rate_deg_s * (estimate.time - last.time)
+        jump_deg = wrap(estimate.azimuth_deg - expected_deg, estimate.angle.period_deg)
+        slack = (
+            SAME_RATE_SHARE * abs(estimate.rate_deg_s) + estimate.rate_bound_deg_s + before.rate_bound_deg_s
+        )
+        bounds_deg = (
+            estimate.bound_deg + last.bound_deg + estimate.rate_bound_deg_s * (estimate.time - last.time)
+        )
         if (
-            sight.angle.period_deg != before.angle.period_deg
-            or (sight.rate_deg_s == 0) != (before.rate_deg_s == 0)
-            or abs(sight.rate_deg_s - before.rate_deg_s) > slack
-            or abs(jump_deg) > max(MIN_JUMP_DEG, bounds_deg if sight.rate_deg_s else 0.0)
+            estimate.angle.period_deg != before.angle.period_deg
+            or (estimate.rate_deg_s == 0) != (before.rate_deg_s == 0)
+            or abs(estimate.rate_deg_s - before.rate_deg_s) > slack
+            or abs(jump_deg) > max(MIN_JUMP_DEG, bounds_deg if estimate.rate_deg_s else 0.0)
         ):
             return False
-        self.latest = sight
-        if sight.time - last.time >= CHECKPOINT_EVERY_S:
+        self.latest = estimate
+        if estimate.time - last.time >= CHECKPOINT_EVERY_S:
             self.checkpoints.append(
-                Checkpoint(sight.time, expected_deg + jump_deg, sight.bound_deg, sight.clock_s)
+                Checkpoint(estimate.time, expected_deg + jump_deg, estimate.bound_deg, estimate.clock_s)
             )
         return True
 
-    def stretch(self, since: float) -> Stretch | None:
+    def line(self, since: float) -> AzimuthLine | None:
         kept = [point for point in self.checkpoints if since <= point.time <= self.latest.time - LAG_S]
         if not kept or kept[-1].time - kept[0].time < MIN_RUN_S:
             return None
@@ -105,7 +109,7 @@ class Run:
         if self.latest.rate_deg_s:
             rate = weights @ ((times - middle) * (azimuths - azimuth)) / (weights @ (times - middle) ** 2)
         wander = math.sqrt(weights @ (azimuths - azimuth - rate * (times - middle)) ** 2)
-        return Stretch(
+        return AzimuthLine(
             start=float(times[0]),
             end=float(times[-1]),
             azimuth_deg=float(azimuth + rate * (times[0] - middle)),
@@ -118,9 +122,9 @@ class Run:
         )
 
 
-class LiveView:
+class LiveHistory:
     def __init__(self) -> None:
-        self.delay: Delay | None = None  # measured against the stage's samples
+        self.delay: CameraDelay | None = None  # measured against the stage's samples
         self.watch = Watch()
         self._forget_times()
 
@@ -130,11 +134,11 @@ class LiveView:
 
     def _forget_times(self) -> None:
         self._clocks_s: deque[float] = deque(maxlen=CLOCK_FRAMES)
-        self.shadows: deque[tuple[float, float]] = deque(maxlen=SHADOWS)
-        self._runs: deque[Run] = deque(maxlen=RUNS)
+        self.shadows: deque[tuple[float, float]] = deque(maxlen=MAX_SHADOWS)
+        self._runs: deque[SteadyRun] = deque(maxlen=MAX_RUNS)
         self._latest: Angle | None = None
-        self._sight: Sight | None = None
-        self.glimpses: deque[Sight] = deque(maxlen=GLIMPSES)  # of the wafer at rest
+        self._estimate: LiveEstimate | None = None
+        self.rest_estimates: deque[LiveEstimate] = deque(maxlen=MAX_REST_ESTIMATES)  # of the wafer at rest
         self._ahead_s = 0.0
 
     def add(self, now: float, angle: Angle, clock_s: float) -> None:
@@ -145,21 +149,21 @@ class LiveView:
         self._clocks_s.append(clock_s)
         clock_s = clock_s if math.isinf(clock_s) else min(self._clocks_s)
         self._latest, self._ahead_s = angle, angle.frame_time - now
-        self._sight = _sight(angle, max(clock_s, self._ahead_s))
+        self._estimate = _estimate(angle, max(clock_s, self._ahead_s))
         if angle.shadowed:
             joins = self.shadows and angle.frame_time - self.shadows[-1][1] < SHADOW_JOIN_S
             self.shadows.append((self.shadows.pop()[0] if joins else angle.frame_time, angle.frame_time))
-        due = not self.glimpses or angle.frame_time - self.glimpses[-1].time >= CHECKPOINT_EVERY_S
-        if self._sight and not self._sight.rate_deg_s and due:
-            self.glimpses.append(self._sight)
+        due = not self.rest_estimates or angle.frame_time - self.rest_estimates[-1].time >= CHECKPOINT_EVERY_S
+        if self._estimate and not self._estimate.rate_deg_s and due:
+            self.rest_estimates.append(self._estimate)
         # In a shadow a turning wafer's estimate only coasts, while a resting one's is still measured.
-        if self._sight and not (angle.shadowed and self._sight.rate_deg_s):
-            self._remember(self._sight)
+        if self._estimate and not (angle.shadowed and self._estimate.rate_deg_s):
+            self._remember(self._estimate)
 
     def silent(self, now: float) -> bool:
         return self._latest is None or now - self._latest.frame_time > MAX_AGE_S
 
-    def sight(self, now: float) -> Sight | Obstacle:
+    def estimate(self, now: float) -> LiveEstimate | Obstacle:
         """The present estimate, or why there is none."""
         if self._latest is None:
             return NO_PICTURE
@@ -172,13 +176,13 @@ class LiveView:
             return Obstacle(
                 "clock", f"live frames are stamped {ahead_s:.1f} s in the future: check the sender's clock"
             )
-        return self._sight or no_lock(self._latest).within("no live lock")
+        return self._estimate or no_lock(self._latest).within("no live lock")
 
-    def undelayed(self, sight: Sight) -> Sight:
+    def without_delay(self, estimate: LiveEstimate) -> LiveEstimate:
         """With the camera's delay taken out, if that had to be measured and has been."""
-        if not self.delay or math.isfinite(sight.clock_s):
-            return sight
-        return replace(sight, time=sight.time - self.delay.delay_s, clock_s=self._delay_bound_s())
+        if not self.delay or math.isfinite(estimate.clock_s):
+            return estimate
+        return replace(estimate, time=estimate.time - self.delay.delay_s, clock_s=self._delay_bound_s())
 
     def _delay_bound_s(self) -> float:
         return max(self.delay.bound_s, TIME_UNCERTAINTY_S) if self.delay else MAX_DELAY_S
@@ -190,7 +194,7 @@ class LiveView:
             return None
         return rest, self._runs[-1].start_time
 
-    def unrest(self, now: float) -> Obstacle:
+    def why_not_at_rest(self, now: float) -> Obstacle:
         """Why no picture shows the wafer at rest."""
         if self._latest is None or not self.watch.is_live(now):
             return Obstacle("no_picture", "the live picture ended before it showed the wafer at rest")
@@ -213,29 +217,29 @@ class LiveView:
     def steady_since(self) -> float:
         return self._runs[-1].start_time if self._runs else math.inf
 
-    def stretches(self, since: float) -> list[Stretch]:
-        return [stretch for run in self._runs if (stretch := run.stretch(since))]
+    def lines(self, since: float) -> list[AzimuthLine]:
+        return [line for run in self._runs if (line := run.line(since))]
 
-    def dated(self, stretch: Stretch) -> Stretch:
+    def line_without_delay(self, line: AzimuthLine) -> AzimuthLine:
         """As `undelayed`, but an unknown delay counts as the longest."""
-        if math.isfinite(stretch.clock_s):
-            return stretch
+        if math.isfinite(line.clock_s):
+            return line
         delay_s = self.delay.delay_s if self.delay else 0.0
         return replace(
-            stretch, start=stretch.start - delay_s, end=stretch.end - delay_s, clock_s=self._delay_bound_s()
+            line, start=line.start - delay_s, end=line.end - delay_s, clock_s=self._delay_bound_s()
         )
 
-    def _remember(self, sight: Sight) -> None:
-        if self._runs and sight.time - self._runs[-1].latest.time > MAX_GAP_S:
+    def _remember(self, estimate: LiveEstimate) -> None:
+        if self._runs and estimate.time - self._runs[-1].latest.time > MAX_GAP_S:
             self._runs.clear()
-        if self._runs and self._runs[-1].extend(sight):
+        if self._runs and self._runs[-1].extend(estimate):
             return
         if self._runs and self._runs[-1].latest.time - self._runs[-1].start_time < MIN_RUN_S + LAG_S:
             self._runs.pop()  # a change of speed must not push the useful runs out
-        self._runs.append(Run(sight))
+        self._runs.append(SteadyRun(estimate))
 
 
-def _sight(angle: Angle, clock_s: float) -> Sight | None:
+def _estimate(angle: Angle, clock_s: float) -> LiveEstimate | None:
     if angle.status not in ("locked", "ambiguous"):
         return None
     if angle.azimuth_deg is None or angle.rate_deg_s is None or angle.uncertainty_deg is None:
@@ -246,4 +250,4 @@ def _sight(angle: Angle, clock_s: float) -> Sight | None:
         angle.uncertainty_deg,
         angle.rate_uncertainty_deg_s or 0.0,
     )
-    return Sight(angle, angle.frame_time, *numbers, clock_s) if math.isfinite(sum(numbers)) else None
+    return LiveEstimate(angle, angle.frame_time, *numbers, clock_s) if math.isfinite(sum(numbers)) else None

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import pluggy
 
 from rheedd.config import PluginSettings
+from rheedd.daemon.child_process import Line
 from rheedd.daemon.log import Throttle, log
 from rheedd.daemon.plugins import hookspecs
-from rheedd.daemon.workers.child import Line
 from rheedd.errors import ConfigError
 from rheedd.messages import StageSample, parse_stage_samples
 

@@ -9,11 +9,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from rheedd.messages import Json
 from rheedd.results import Analysis, Angle
 from rheedd.stop.aim import Aim
-from rheedd.stop.evidence import Evidence, Provenance, Recording
 from rheedd.stop.lead import LeadModel, Trial
-from rheedd.stop.live import LiveView
+from rheedd.stop.live_history import LiveHistory
 from rheedd.stop.obstacle import Obstacle
-from rheedd.stop.offset import Offsets
+from rheedd.stop.offset import OffsetTracker
+from rheedd.stop.offset_measurement import OffsetMeasurement, Recording, RecordingFile
 from rheedd.stop.route import Look
 from rheedd.stop.settings import StageSettings, StopSettings
 
@@ -33,7 +33,7 @@ class Memory(BaseModel):
     wafer_time: float | None = None  # when it got that name
 
 
-class Knowledge:
+class StopContext:
     def __init__(
         self,
         stop: StopSettings,
@@ -49,8 +49,8 @@ class Knowledge:
         same = kept.lead_settings == _lead_settings(stop) and kept.delay_s in (None, delay_s)
         self.lead = LeadModel(stop, kept.calibration, kept.learned) if same else LeadModel(stop)
         self._delay_s = delay_s
-        self.live = LiveView()
-        self.offsets = Offsets(stage, kept.sign, started_time)
+        self.live = LiveHistory()
+        self.offsets = OffsetTracker(stage, kept.sign, started_time)
         self.wafer, self._wafer_time = kept.wafer, kept.wafer_time
         self.calibrate_afresh = False
         # An alignment starts from these two, and relies on neither.
@@ -87,7 +87,7 @@ class Knowledge:
         self.live.add(now, angle, clock_s)
         self.offsets.add_angle(now, angle)
 
-    def add_video(self, now: float, analysis: Analysis, file: Provenance) -> Json:
+    def add_video(self, now: float, analysis: Analysis, file: RecordingFile) -> Json:
         """Returns the fields that the `video` event gains."""
         recording = Recording.of(now, analysis, file)
         wafer = file.sidecar.wafer
@@ -104,18 +104,18 @@ class Knowledge:
             "stage_uncertainty_deg": found.offset.uncertainty_deg,
         }
 
-    def offset(self, now: float, aim: Aim | None = None) -> Evidence | Obstacle:
+    def offset(self, now: float, aim: Aim | None = None) -> OffsetMeasurement | Obstacle:
         """While live frames give no angle, that is what stands in the way, and not a lack of samples."""
-        best, sight = self.offsets.best(now, aim), self.live.sight(now)
+        best, estimate = self.offsets.best(now, aim), self.live.estimate(now)
         lacking = isinstance(best, Obstacle) and best.cause in ("no_offset", "no_samples")
-        return sight if lacking and isinstance(sight, Obstacle) and not self.live.silent(now) else best
+        return estimate if lacking and isinstance(estimate, Obstacle) and not self.live.silent(now) else best
 
     def add_trial(self, trial: Trial, calibration: bool) -> None:
         if calibration:
-            self.lead = self.lead.calibrated(trial, self.calibrate_afresh)
+            self.lead = self.lead.with_calibration(trial, self.calibrate_afresh)
             self.calibrate_afresh = False
         else:
-            self.lead = self.lead.taught(trial)
+            self.lead = self.lead.with_learned(trial)
 
     def take_memory(self) -> str | None:
         """The text to store, if it has changed."""

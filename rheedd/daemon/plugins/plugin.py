@@ -7,9 +7,9 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 
 from rheedd.config import PluginSettings
-from rheedd.daemon.plugins import host
-from rheedd.daemon.workers.child import Child, ChildLost
-from rheedd.daemon.workers.part import Supervised
+from rheedd.daemon.child_process import ChildProcess, ProcessLost
+from rheedd.daemon.component import ProcessComponent
+from rheedd.daemon.plugins import plugin_process
 from rheedd.messages import Health, Json, StageSample
 from rheedd.text import encodable
 
@@ -20,7 +20,7 @@ HUNG_S = 120.0
 FAULT_SHOWN_S = 60.0
 
 
-class Mailbox:
+class EventQueue:
     """Stops go first, and none is dropped: once many wait, only each one's latest state is kept."""
 
     def __init__(self) -> None:
@@ -62,7 +62,7 @@ class Mailbox:
             self._changed.notify()
 
 
-class Plugin(Supervised):
+class Plugin(ProcessComponent):
     def __init__(
         self,
         settings: PluginSettings,
@@ -70,23 +70,23 @@ class Plugin(Supervised):
         since_time: float,
         on_samples: Callable[[list[StageSample]], None],
     ) -> None:
-        super().__init__(f"plugin {encodable(settings.name)}", host.__name__, (settings, folder))
+        super().__init__(f"plugin {encodable(settings.name)}", plugin_process.__name__, (settings, folder))
         self._since_time, self._on_samples = since_time, on_samples
-        self._hooks = set(host.HOOKS)  # until it has said which it has
-        self._mailbox = Mailbox()
+        self._hooks = set(plugin_process.HOOKS)  # until it has said which it has
+        self._events = EventQueue()
         self._calling: tuple[str, float] | None = None
         self._fault: tuple[str, float] | None = None
         self._draining, self._drained = False, threading.Event()
 
     def deliver(self, topic: str, event: Json) -> None:
         if f"on_{topic}" in self._hooks:
-            self._mailbox.put(topic, event)
+            self._events.put(topic, event)
 
     def drain(self, until: float) -> None:
         """Gives it until that monotonic time to handle what it has been sent, also in threads of its own."""
         if self._begun.is_set():
             self._draining = True
-            self._mailbox.wake()
+            self._events.wake()
             self._drained.wait(until - time.monotonic())
 
     def health(self) -> Health:
@@ -99,32 +99,32 @@ class Plugin(Supervised):
 
     def _interrupt(self) -> None:
         super()._interrupt()
-        self._mailbox.wake()
+        self._events.wake()
 
-    def _converse(self, child: Child, hooks: set[str]) -> None:
+    def _converse(self, child: ChildProcess, hooks: set[str]) -> None:
         self._hooks, poll_at = hooks, 0.0
         while not self._closed.is_set():
-            if self._draining and not self._mailbox:
-                self._call(child, host.JOIN_THREADS, None)
+            if self._draining and not self._events:
+                self._call(child, plugin_process.JOIN_THREADS, None)
                 self._drained.set()
                 self._closed.wait()
                 return
-            if time.monotonic() >= poll_at and not self._mailbox.has_stop:
+            if time.monotonic() >= poll_at and not self._events.has_stop:
                 child.check()
                 if "stage_samples" in hooks:
                     self._call(child, "stage_samples", self._since_time)
                 poll_at = time.monotonic() + POLL_EVERY_S
-            if letter := self._mailbox.get(poll_at - time.monotonic()):
+            if letter := self._events.get(poll_at - time.monotonic()):
                 self._call(child, f"on_{letter[0]}", letter[1])
 
-    def _call(self, child: Child, hook: str, argument: object) -> None:
+    def _call(self, child: ChildProcess, hook: str, argument: object) -> None:
         self._calling = hook, time.monotonic()
         try:
             child.send((hook, argument))
             samples, problem = child.receive(HUNG_S)
-        except ChildLost as error:  # the event is not sent again: the plugin may have acted on it
+        except ProcessLost as error:  # the event is not sent again: the plugin may have acted on it
             self._fault = f"{error} in {hook}", time.monotonic()
-            raise ChildLost(self._fault[0]) from error
+            raise ProcessLost(self._fault[0]) from error
         finally:
             self._calling = None
         if problem:

@@ -11,14 +11,14 @@ from rheedd.frames.sidecar import Sidecar
 from rheedd.messages import StageOffset
 from rheedd.results import Analysis, Segment
 from rheedd.stop.obstacle import Obstacle, no_lock
-from rheedd.stop.pairing import (
+from rheedd.stop.offset_fit import (
     TRUSTED_CLOCK_S,
     UNKNOWN_CLOCK_S,
+    AzimuthLine,
     Contradiction,
-    Match,
-    Pairing,
-    Samples,
-    Stretch,
+    LineMatch,
+    OffsetFit,
+    StageSamples,
     pair,
 )
 
@@ -39,19 +39,19 @@ CONTRADICTED = Obstacle(
 
 
 @dataclass(frozen=True)
-class Evidence:
+class OffsetMeasurement:
     offset: StageOffset
     start_time: float
     shadows_deg: tuple[tuple[float, float], ...]  # middle and half width, as stage angles
 
-    def agrees_with(self, other: "Evidence") -> bool:
+    def agrees_with(self, other: "OffsetMeasurement") -> bool:
         mine, theirs = self.offset, other.offset
         apart_deg = wrap(mine.offset_deg - theirs.offset_deg, min(mine.period_deg, theirs.period_deg))
         return mine.sign == theirs.sign and abs(apart_deg) <= mine.uncertainty_deg + theirs.uncertainty_deg
 
 
 @dataclass(frozen=True)
-class Provenance:
+class RecordingFile:
     """What is known of a recording's file, apart from its pictures."""
 
     modified_time: float  # or when these bytes were first seen, if that was earlier
@@ -69,17 +69,17 @@ class Recording:
     name: str
     start_time: float  # without a good clock, the earlier of what the sidecar and the file say
     end_time: float
-    dated: bool  # by a clock that states that it is good
-    stretches: list[Stretch]
-    parked: Stretch | None  # the wafer at rest in the first frames
+    has_good_clock: bool  # by a clock that states that it is good
+    lines: list[AzimuthLine]
+    parked: AzimuthLine | None  # the wafer at rest in the first frames
     shadows: list[tuple[float, float]]
     mounting: str | None
     ripple_deg: float
     no_lock: Obstacle | None
-    file: Provenance
+    file: RecordingFile
 
     @classmethod
-    def of(cls, now: float, analysis: Analysis, file: Provenance) -> "Recording":
+    def of(cls, now: float, analysis: Analysis, file: RecordingFile) -> "Recording":
         length_s = max((segment.end_s for segment in analysis.segments), default=0.0)
         # The file was written at the end of the whole recording, with any darkness after its last segment.
         written_time = min(file.modified_time, now)
@@ -88,11 +88,11 @@ class Recording:
         if start is None or start + length_s - now > MAX_AHEAD_S:
             start, clock_s = by_file, None
         clock_s = max(UNKNOWN_CLOCK_S if clock_s is None else clock_s, start + length_s - now)
-        dated = clock_s <= TRUSTED_CLOCK_S
-        earliest = start if dated else min(start, by_file)
+        has_good_clock = clock_s <= TRUSTED_CLOCK_S
+        earliest = start if has_good_clock else min(start, by_file)
         if analysis.frame_rate_assumed:
             clock_s = math.inf  # its times may be off by any amount; only a parked start does without them
-        placed = [(s, line) for s in analysis.segments if (line := _stretch(s, start, clock_s, analysis))]
+        placed = [(s, line) for s in analysis.segments if (line := _line(s, start, clock_s, analysis))]
         parked = [line for s, line in placed[:1] if s.rate_deg_s == 0 and s.time_s <= PARKED_WITHIN_S]
         if len(placed) > 1 and not _leads_to(placed[0][0], placed[1][0]):
             parked = []
@@ -101,8 +101,8 @@ class Recording:
             name=analysis.video,
             start_time=min(earliest, end),
             end_time=end,
-            dated=dated,
-            stretches=best_resolved([line for _, line in placed if line.end > line.start]),
+            has_good_clock=has_good_clock,
+            lines=best_resolved([line for _, line in placed if line.end > line.start]),
             parked=next(iter(parked), None),
             shadows=[(start + first, start + last) for first, last in analysis.shadows_s],
             mounting=analysis.mounting,
@@ -123,11 +123,11 @@ def _leads_to(rest: Segment, later: Segment) -> bool:
     )
 
 
-def _stretch(segment: Segment, start_time: float, clock_s: float, analysis: Analysis) -> Stretch | None:
+def _line(segment: Segment, start_time: float, clock_s: float, analysis: Analysis) -> AzimuthLine | None:
     azimuth_deg, rate_deg_s, bound_deg = segment.azimuth_deg, segment.rate_deg_s, segment.uncertainty_deg
     if segment.status == "no_lock" or azimuth_deg is None or rate_deg_s is None or bound_deg is None:
         return None
-    return Stretch(
+    return AzimuthLine(
         start=start_time + segment.time_s + EDGE_S,
         end=start_time + segment.end_s - EDGE_S,
         azimuth_deg=azimuth_deg + rate_deg_s * EDGE_S,
@@ -140,20 +140,22 @@ def _stretch(segment: Segment, start_time: float, clock_s: float, analysis: Anal
     )
 
 
-def best_resolved(stretches: list[Stretch]) -> list[Stretch]:
-    period_deg = max((stretch.period_deg for stretch in stretches), default=0.0)
-    return [stretch for stretch in stretches if stretch.period_deg == period_deg]
+def best_resolved(lines: list[AzimuthLine]) -> list[AzimuthLine]:
+    period_deg = max((line.period_deg for line in lines), default=0.0)
+    return [line for line in lines if line.period_deg == period_deg]
 
 
-def from_samples(stretches: list[Stretch], samples: Samples, known_sign: int | None) -> Pairing | Obstacle:
+def from_samples(
+    lines: list[AzimuthLine], samples: StageSamples, known_sign: int | None
+) -> OffsetFit | Obstacle:
     """Both signs are tried, so that a known sign is also checked."""
-    if any(math.isinf(stretch.clock_s) for stretch in stretches):
+    if any(math.isinf(line.clock_s) for line in lines):
         return NO_TIMES
     fits, contradicted = [], False
     for sign in (1, -1):
         try:
-            if pairing := pair(stretches, samples, sign):
-                fits.append(pairing)
+            if fit := pair(lines, samples, sign):
+                fits.append(fit)
         except Contradiction:
             contradicted = True
     if len(fits) == 1 and (contradicted or fits[0].clock_error_s is not None):
@@ -167,7 +169,7 @@ def from_samples(stretches: list[Stretch], samples: Samples, known_sign: int | N
     return next((fit for fit in fits if fit.sign == known_sign), NO_SIGN)
 
 
-def from_parked_start(recording: Recording, sign: int | None, ripple_deg: float) -> Pairing | Obstacle:
+def from_parked_start(recording: Recording, sign: int | None, ripple_deg: float) -> OffsetFit | Obstacle:
     """`ripple_deg`: how far this wafer was seen to stray from a steady turn, perhaps behind the encoder."""
     stage_deg, parked = recording.file.sidecar.stage_deg, recording.parked
     if stage_deg is None:
@@ -178,10 +180,10 @@ def from_parked_start(recording: Recording, sign: int | None, ripple_deg: float)
         )
     if sign is None:
         return NO_SIGN
-    later = [stretch for stretch in recording.stretches if stretch.start > parked.start]
+    later = [line for line in recording.lines if line.start > parked.start]
     # The parked angle and the target may lie on opposite crests of the ripple.
     bound_deg = math.hypot(parked.bound_deg, 2 * ripple_deg)
-    match = Match(parked, parked.azimuth_deg - sign * stage_deg, bound_deg)
+    match = LineMatch(parked, parked.azimuth_deg - sign * stage_deg, bound_deg)
     matches = [match]
     # Across a short ramp the stage can be followed into the next stretch, which shows the shadows.
     if later and abs(ramp_deg := later[0].rate_deg_s * (later[0].start - parked.end)) < MAX_RAMP_DEG:
@@ -189,29 +191,31 @@ def from_parked_start(recording: Recording, sign: int | None, ripple_deg: float)
             later[0].azimuth_deg - parked.azimuth_deg - ramp_deg / 2, parked.period_deg
         )
         difference_deg = later[0].azimuth_deg - sign * stage_deg - moved_deg
-        matches.append(replace(match, stretch=later[0], difference_deg=difference_deg))
-    return Pairing(fold(match.difference_deg, parked.period_deg), sign, bound_deg, parked.period_deg, matches)
+        matches.append(replace(match, line=later[0], difference_deg=difference_deg))
+    return OffsetFit(
+        fold(match.difference_deg, parked.period_deg), sign, bound_deg, parked.period_deg, matches
+    )
 
 
-def as_evidence(
-    pairing: Pairing, source: str, start: float, end: float, shadows: Iterable[tuple[float, float]]
-) -> Evidence:
+def as_measurement(
+    fit: OffsetFit, source: str, start: float, end: float, shadows: Iterable[tuple[float, float]]
+) -> OffsetMeasurement:
     shadows_deg = []
     for first, last in shadows:
         middle = np.array((first + last) / 2)
-        for match in pairing.matches:
-            if match.stretch.start <= middle <= match.stretch.end:
-                stage_deg = pairing.sign * (float(match.stretch.at(middle)) - match.difference_deg)
-                shadows_deg.append((fold(stage_deg, 360), abs(match.stretch.rate_deg_s) * (last - first) / 2))
+        for match in fit.matches:
+            if match.line.start <= middle <= match.line.end:
+                stage_deg = fit.sign * (float(match.line.at(middle)) - match.difference_deg)
+                shadows_deg.append((fold(stage_deg, 360), abs(match.line.rate_deg_s) * (last - first) / 2))
     offset = StageOffset(
-        offset_deg=pairing.offset_deg,
-        sign=pairing.sign,
-        uncertainty_deg=pairing.bound_deg,
-        period_deg=pairing.period_deg,
+        offset_deg=fit.offset_deg,
+        sign=fit.sign,
+        uncertainty_deg=fit.bound_deg,
+        period_deg=fit.period_deg,
         capture_time=end,
         source=source,
-        lattice=pairing.matches[-1].stretch.lattice,
-        mounting=pairing.matches[-1].stretch.mounting,
-        clock_error_s=pairing.clock_error_s,
+        lattice=fit.matches[-1].line.lattice,
+        mounting=fit.matches[-1].line.mounting,
+        clock_error_s=fit.clock_error_s,
     )
-    return Evidence(offset, start, tuple(shadows_deg))
+    return OffsetMeasurement(offset, start, tuple(shadows_deg))

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rheedd.config import Config
+from rheedd.daemon.child_process import Line
 from rheedd.daemon.log import log
-from rheedd.daemon.watch.backlog import HOLD_S, Job
-from rheedd.daemon.watch.identity import Known, Stamp, identify, sample, stamp_of
-from rheedd.daemon.workers.child import Line
-from rheedd.daemon.workers.optics import load_model
+from rheedd.daemon.watch.backlog import HOLD_S, PendingFile
+from rheedd.daemon.watch.identity import FileRecord, FileStamp, identify, sample, stamp_of
+from rheedd.daemon.workers.model_file import load_model
 from rheedd.errors import InputError
 from rheedd.frames.sidecar import Sidecar, read_sidecar
 from rheedd.results import Analysis
@@ -31,7 +31,7 @@ PROGRESS_EVERY_S = 0.1
 
 @dataclass(frozen=True)
 class Finding:
-    known: Known
+    record: FileRecord
     analysis: Analysis
     sidecar: Sidecar | None = None
     partial: bool = False
@@ -41,20 +41,20 @@ class Finding:
 
 @dataclass(frozen=True)
 class Unchanged:
-    known: Known
+    record: FileRecord
 
 
 @dataclass(frozen=True)
 class Postponed:
-    stamp: Stamp | None  # None if the file is gone, or out of reach
+    stamp: FileStamp | None  # None if the file is gone, or out of reach
     unreadable: bool = False  # otherwise it has changed
 
 
-def failure(name: str, known: Known, reason: str, period_deg: float) -> Finding:
+def failure(name: str, record: FileRecord, reason: str, period_deg: float) -> Finding:
     analysis = Analysis(
         video=encodable(name), status="error", reason=encodable(reason), period_deg=period_deg
     )
-    return Finding(known._replace(failed=True), analysis)
+    return Finding(record._replace(failed=True), analysis)
 
 
 def serve(parent: Line, config: Config, model_bytes: bytes) -> None:
@@ -90,7 +90,7 @@ class Worker:
         self._run_network = self._model.outputs
         self._model.outputs = self._outputs  # type: ignore[method-assign]
 
-    def work(self, job: Job) -> None:
+    def work(self, job: PendingFile) -> None:
         path = Path(f"{self._config.watch.directory}/{job.name}")
         try:
             outcome, evidence = self._examine(job, path)
@@ -100,27 +100,29 @@ class Worker:
         if isinstance(outcome, Finding) and evidence and self._config.watch.reports:
             self._draw(self._config.watch.reports / job.name, outcome, evidence)
 
-    def _examine(self, job: Job, path: Path) -> "tuple[Finding | Unchanged | Postponed, Analysed | None]":
+    def _examine(
+        self, job: PendingFile, path: Path
+    ) -> "tuple[Finding | Unchanged | Postponed, Analysed | None]":
         stamp = stamp_of(str(path))
         if not stamp.same_content(job.stamp):
             return Postponed(stamp), None
-        known = identify(path, stamp, job.before)
-        if job.before and known[:2] == job.before[:2]:
-            return Unchanged(known), None
-        self._parent.send(known)
+        record = identify(path, stamp, job.before)
+        if job.before and record[:2] == job.before[:2]:
+            return Unchanged(record), None
+        self._parent.send(record)
         started_at = time.monotonic()
         analysis, evidence = self._analyze(path)
         analysis_s = time.monotonic() - started_at
         time.sleep(max(0.0, job.changed_at + HOLD_S - time.monotonic()))
         # Whatever was made of a file that changed, or of a share that went away meanwhile, does not count.
         stamp = stamp_of(str(path))
-        if not stamp.same_content(job.stamp) or sample(path, stamp.size) != known.samples:
+        if not stamp.same_content(job.stamp) or sample(path, stamp.size) != record.samples:
             return Postponed(stamp), None
-        known = known._replace(stamp=stamp)
+        record = record._replace(stamp=stamp)
         if isinstance(analysis, str) and job.may_be_unfinished():
             return Postponed(stamp, unreadable=True), None
         if isinstance(analysis, str):
-            return failure(job.name, known, analysis, self.period_deg), None
+            return failure(job.name, record, analysis, self.period_deg), None
         if evidence and analysis.azimuth_deg is not None:
             self._references.keep(evidence.reference)
         sidecar, warnings = _sidecar(path)
@@ -128,7 +130,7 @@ class Worker:
         partial = job.writer == "open" or bool(evidence and evidence.clip.cut_short)
         pictures = evidence.snapshots(self._config.directions) if evidence else {}
         return Finding(
-            known, analysis.model_copy(update=update), sidecar, partial, analysis_s, pictures
+            record, analysis.model_copy(update=update), sidecar, partial, analysis_s, pictures
         ), evidence
 
     def _analyze(self, path: Path) -> "tuple[Analysis, Analysed] | tuple[str, None]":
@@ -152,7 +154,7 @@ class Worker:
 
     def _draw(self, place: Path, finding: Finding, evidence: "Analysed") -> None:
         """The ending stays in the name, since `a.mp4` and `a.mkv` are two videos; so does a name's reuse."""
-        generation = finding.known.generation
+        generation = finding.record.generation
         name = place.name if generation == 1 else f"{place.name}.{generation}"
         try:
             from rheedd.report.video import write_report

@@ -5,15 +5,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
-from rheedd.messages import Json, Mode, State, Stop, Stopped
+from rheedd.messages import Json, Stop, StopMode, Stopped, StopState
 from rheedd.results import Angle
 from rheedd.stop.aim import Aim
 from rheedd.stop.obstacle import Obstacle
 
-ALL: tuple[Mode, ...] = ("timed", "position", "align")
+ALL: tuple[StopMode, ...] = ("timed", "position", "align")
 
 # (from, to): the modes that may make that move, and when. No move leads back from `now`, so it is sent once.
-MOVES: dict[tuple[State, State], tuple[tuple[Mode, ...], str]] = {
+TRANSITIONS: dict[tuple[StopState, StopState], tuple[tuple[StopMode, ...], str]] = {
     ("armed", "planned"): (ALL, "A pass or a position is known within the tolerance, or a first move is due"),
     ("planned", "planned"): (("timed", "align"), "Newer frames moved `stop_time`, or another move is due"),
     ("planned", "armed"): (("timed", "position"), "That evidence is lost, or the offset is void"),
@@ -35,14 +35,14 @@ MOVES: dict[tuple[State, State], tuple[tuple[Mode, ...], str]] = {
     ("armed", "expired"): (ALL, "The time-out passed; `reason` says what was missing"),
     ("planned", "expired"): (ALL, "The time-out passed"),
 }
-ACTIVE = {source for source, _ in MOVES}
+ACTIVE = {source for source, _ in TRANSITIONS}
 
 # A plan is made with this share of the tolerance and kept with all of it, so that it does not flicker.
 PLAN_SHARE = 0.97
 LOOK_EVERY_S = 0.25  # silence is evidence too, so an active stop is looked at even when nothing arrives
 
 
-class Arming(ABC):
+class StopStateMachine(ABC):
     """Every change of `message` goes through the table, and is published."""
 
     def __init__(self, message: Stop, aim: Aim, publish: Callable[[Stop], None]) -> None:
@@ -60,7 +60,7 @@ class Arming(ABC):
 
     @property
     def cancellable(self) -> bool:
-        return (self.message.state, "cancelled") in MOVES
+        return (self.message.state, "cancelled") in TRANSITIONS
 
     def start(self, now: float) -> None:
         self._armed_time = now
@@ -119,8 +119,8 @@ class Arming(ABC):
     def _explained(obstacle: Obstacle | None) -> Json:
         return {"reason": obstacle.reason, "cause": obstacle.cause} if obstacle else {}
 
-    def _move(self, state: State, **fields: Any) -> None:
-        modes, _ = MOVES.get((self.message.state, state), ((), ""))
+    def _move(self, state: StopState, **fields: Any) -> None:
+        modes, _ = TRANSITIONS.get((self.message.state, state), ((), ""))
         if self.message.mode not in modes:
             raise AssertionError(f"a {self.message.mode} stop cannot go from {self.message.state} to {state}")
         if state != "armed":

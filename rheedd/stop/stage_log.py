@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rheedd.angles import wrap
 from rheedd.messages import TIME_UNCERTAINTY_S, StageSample
-from rheedd.stop.pairing import UNKNOWN_CLOCK_S, Floats, Samples
+from rheedd.stop.offset_fit import UNKNOWN_CLOCK_S, Floats, StageSamples
 
 MIN_SPACING_S = 0.1
 MAX_SAMPLES = 100_000
@@ -62,12 +62,12 @@ class StageLog:
     def forget_before(self, time: float) -> None:
         del self._rows[: max(bisect_left(self._rows, (time,)), len(self._rows) - MAX_SAMPLES)]
 
-    def between(self, now: float, start: float, end: float) -> Samples:
+    def between(self, now: float, start: float, end: float) -> StageSamples:
         rows = self._rows[bisect_left(self._rows, (start,)) : bisect_left(self._rows, (end,))]
         times, angles, clocks, delays = np.array(rows).reshape(-1, 4).T
         sent = np.flatnonzero(np.isfinite(delays))
-        vouched = np.isin(np.arange(len(times)), sent[_streams(times[sent], delays[sent])])
-        clocks = np.where(clocks == UNSTATED, np.where(vouched, TIME_UNCERTAINTY_S, UNKNOWN_CLOCK_S), clocks)
+        streamed = np.isin(np.arange(len(times)), sent[_streams(times[sent], delays[sent])])
+        clocks = np.where(clocks == UNSTATED, np.where(streamed, TIME_UNCERTAINTY_S, UNKNOWN_CLOCK_S), clocks)
         best = clocks <= clocks.min(initial=math.inf) + SAME_SOURCE_S
         doubt_s = self._doubt_s if now - self._doubt_time < DOUBT_LASTS_S else 0.0
         ahead_s = self._ahead_s if self._ahead_time > start else 0.0
@@ -75,7 +75,7 @@ class StageLog:
         skew_s = max(ahead_s, -_lag_s(times[direct], delays[direct]), key=abs)
         stated_s = float(clocks[best].max(initial=0.0))
         clock_s = max(stated_s, doubt_s, abs(skew_s))
-        return Samples(times[best], angles[best], clock_s, skew_s if abs(skew_s) > stated_s else 0.0)
+        return StageSamples(times[best], angles[best], clock_s, skew_s if abs(skew_s) > stated_s else 0.0)
 
     def latest_deg(self) -> float | None:
         return self._rows[-1][1] if self._rows else None

@@ -8,12 +8,12 @@ from rheedd.results import Analysis, Turn
 SURFACE_MEMORY = "surface"
 
 
-class Changes:
+class SurfaceChanges:
     """A null is no change: the pictures did not tell."""
 
     def __init__(self, memory: str | None) -> None:
-        known = json.loads(memory or "{}")
-        self._mounting, self._reconstruction = (known.get(key) for key in ("mounting", "reconstruction"))
+        record = json.loads(memory or "{}")
+        self._mounting, self._reconstruction = (record.get(key) for key in ("mounting", "reconstruction"))
 
     @property
     def memory(self) -> str:

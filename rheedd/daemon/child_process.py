@@ -25,11 +25,11 @@ ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 Line: TypeAlias = "Connection[Any, Any]"
 
 
-class ChildLost(RheeddError):
+class ProcessLost(RheeddError):
     """The process ended, or was silent for too long."""
 
 
-class Child:
+class ChildProcess:
     def __init__(self, module: str) -> None:
         self._line, theirs = Pipe()
         with theirs:
@@ -71,17 +71,17 @@ class Child:
     def receive(self, timeout_s: float) -> Any:
         try:
             if not self._line.poll(timeout_s):
-                raise ChildLost(f"it was silent for {timeout_s:g} s")
+                raise ProcessLost(f"it was silent for {timeout_s:g} s")
             message = self._line.recv()
         except (EOFError, OSError) as error:
-            raise ChildLost(self._fate()) from error
+            raise ProcessLost(self._fate()) from error
         if isinstance(message, RheeddError):
             raise message
         return message
 
     def check(self) -> None:
         if self._process.poll() is not None:
-            raise ChildLost(self._fate())
+            raise ProcessLost(self._fate())
 
     def _fate(self) -> str:
         with suppress(subprocess.TimeoutExpired):

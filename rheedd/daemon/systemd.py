@@ -7,7 +7,7 @@ from contextlib import suppress
 FEEDS_PER_WATCHDOG_PERIOD = 4
 
 
-class Notifier:
+class SystemdNotifier:
     def __init__(self) -> None:
         # Taken out of the environment, so that no child process can speak for the daemon.
         address = os.environ.pop("NOTIFY_SOCKET", "")

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import zmq
 
 from rheedd.config import Config
+from rheedd.daemon.child_process import Line
 from rheedd.daemon.log import Throttle
 from rheedd.daemon.sockets.binding import Sockets
-from rheedd.daemon.workers.child import Line
-from rheedd.daemon.workers.optics import load_model
+from rheedd.daemon.workers.model_file import load_model
 from rheedd.errors import InputError
 from rheedd.frames.limits import MAX_PUSHED_BYTES
 from rheedd.messages import TIME_UNCERTAINTY_S

@@ -42,7 +42,7 @@ CANDIDATE_SHARE = 0.7  # of the best one's score
 
 
 @dataclass(frozen=True)
-class Stretch:
+class AzimuthLine:
     """The picture's azimuth along one line, from `start` to `end` on the picture's clock."""
 
     start: float
@@ -59,7 +59,7 @@ class Stretch:
         return self.azimuth_deg + self.rate_deg_s * (times - self.start)
 
 
-class Samples(NamedTuple):
+class StageSamples(NamedTuple):
     times: Floats
     angles_deg: Floats
     clock_s: float
@@ -67,22 +67,22 @@ class Samples(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Match:
+class LineMatch:
     """In one stretch, the picture's line minus sign × stage, modulo a whole turn."""
 
-    stretch: Stretch
+    line: AzimuthLine
     difference_deg: float
     bound_deg: float
     stale_s: float = 0.0  # how much older than their stamps the stage's readings may be
 
 
 @dataclass(frozen=True)
-class Pairing:
+class OffsetFit:
     offset_deg: float
     sign: int
     bound_deg: float
     period_deg: float
-    matches: list[Match]
+    matches: list[LineMatch]
     clock_error_s: float | None = None
     clock_bound_s: float = math.inf  # of that measurement
 
@@ -91,54 +91,54 @@ class Contradiction(Exception):
     """The stage did not move as the picture did."""
 
 
-def pair(stretches: list[Stretch], samples: Samples, sign: int) -> Pairing | None:
+def pair(lines: list[AzimuthLine], samples: StageSamples, sign: int) -> OffsetFit | None:
     """None if too few samples fall within the stretches. All stretches have the same period."""
-    clock_s = math.hypot(samples.clock_s, max(stretch.clock_s for stretch in stretches))
+    clock_s = math.hypot(samples.clock_s, max(line.clock_s for line in lines))
     if clock_s <= TRUSTED_CLOCK_S:
         try:
-            return _with_stated_clock(_matches(stretches, samples, sign, 0.0, clock_s), sign, clock_s)
+            return _with_stated_clock(_matches(lines, samples, sign, 0.0, clock_s), sign, clock_s)
         except Contradiction:
-            if measured := _with_measured_clock(stretches, samples, sign, clock_s):
+            if measured := _with_measured_clock(lines, samples, sign, clock_s):
                 return measured
             raise
-    if measured := _with_measured_clock(stretches, samples, sign, clock_s):
+    if measured := _with_measured_clock(lines, samples, sign, clock_s):
         return measured
-    matches = _matches(stretches, samples, sign, 0.0, clock_s)
-    slowest = sorted(matches, key=lambda match: (abs(match.stretch.rate_deg_s), -match.stretch.end))[:1]
+    matches = _matches(lines, samples, sign, 0.0, clock_s)
+    slowest = sorted(matches, key=lambda match: (abs(match.line.rate_deg_s), -match.line.end))[:1]
     return _with_stated_clock(slowest, sign, clock_s)
 
 
-def speeds_differ(stretches: list[Stretch]) -> bool:
-    return bool(stretches) and _speed_range(stretches) >= MIN_SPEED_STEP_DEG_S
+def speeds_differ(lines: list[AzimuthLine]) -> bool:
+    return bool(lines) and _speed_range(lines) >= MIN_SPEED_STEP_DEG_S
 
 
-def _speed_range(stretches: list[Stretch]) -> float:
-    rates = [stretch.rate_deg_s for stretch in stretches]
+def _speed_range(lines: list[AzimuthLine]) -> float:
+    rates = [line.rate_deg_s for line in lines]
     return max(rates) - min(rates)
 
 
-def _with_stated_clock(matches: list[Match], sign: int, clock_s: float) -> Pairing | None:
+def _with_stated_clock(matches: list[LineMatch], sign: int, clock_s: float) -> OffsetFit | None:
     if not matches:
         return None
     return _solve(matches, sign, 0.0, math.hypot(clock_s, max(match.stale_s for match in matches)))
 
 
 def _with_measured_clock(
-    stretches: list[Stretch], samples: Samples, sign: int, clock_s: float
-) -> Pairing | None:
-    if not speeds_differ(stretches):
+    lines: list[AzimuthLine], samples: StageSamples, sign: int, clock_s: float
+) -> OffsetFit | None:
+    if not speeds_differ(lines):
         return None
-    shifts = _search(stretches, samples, sign, min(max(clock_s, MIN_SEARCH_S), MAX_SEARCH_S))
-    possible = _possible(stretches, samples, sign, shifts)
+    shifts = _search(lines, samples, sign, min(max(clock_s, MIN_SEARCH_S), MAX_SEARCH_S))
+    possible = _possible(lines, samples, sign, shifts)
     best = next(filter(None, possible), None)
     if best is None:
         return None
     # Clock errors that differ by the time in which one stretch gains a period on the other fit alike, but for
     # the few samples near the change. That is harmless only if they agree, as they do with a standstill.
-    matched = [match.stretch for match in best.matches]
+    matched = [match.line for match in best.matches]
     step_s = best.period_deg / _speed_range(matched)
-    possible += _possible(stretches, samples, sign, [(best.clock_error_s or 0) + n * step_s for n in ALIASES])
-    rests = any(stretch.rate_deg_s == 0 for stretch in matched)
+    possible += _possible(lines, samples, sign, [(best.clock_error_s or 0) + n * step_s for n in ALIASES])
+    rests = any(line.rate_deg_s == 0 for line in matched)
     harmless = (
         abs(wrap(fit.offset_deg - best.offset_deg, best.period_deg)) <= best.bound_deg if fit else rests
         for fit in possible
@@ -147,40 +147,40 @@ def _with_measured_clock(
 
 
 def _possible(
-    stretches: list[Stretch], samples: Samples, sign: int, shifts: list[float]
-) -> list[Pairing | None]:
+    lines: list[AzimuthLine], samples: StageSamples, sign: int, shifts: list[float]
+) -> list[OffsetFit | None]:
     """The fits that no sample contradicts."""
     possible = []
     for shift_s in shifts:
         with suppress(Contradiction):
-            possible.append(_refined(stretches, samples, sign, shift_s))
+            possible.append(_refined(lines, samples, sign, shift_s))
     return possible
 
 
-def _refined(stretches: list[Stretch], samples: Samples, sign: int, shift_s: float) -> Pairing | None:
+def _refined(lines: list[AzimuthLine], samples: StageSamples, sign: int, shift_s: float) -> OffsetFit | None:
     """None if, at this clock error, too few samples remain to measure it."""
     # The second round checks every sample again, at the finely measured clock error.
     for margin_s in (TRUSTED_CLOCK_S, 0.0):
-        matches = _matches(stretches, samples, sign, shift_s, margin_s)
-        if not speeds_differ([match.stretch for match in matches]):
+        matches = _matches(lines, samples, sign, shift_s, margin_s)
+        if not speeds_differ([match.line for match in matches]):
             return None
-        pairing = _solve(matches, sign, shift_s, math.inf)
-        shift_s = pairing.clock_error_s or 0.0
-    return pairing
+        fit = _solve(matches, sign, shift_s, math.inf)
+        shift_s = fit.clock_error_s or 0.0
+    return fit
 
 
-def _search(stretches: list[Stretch], samples: Samples, sign: int, reach_s: float) -> list[float]:
+def _search(lines: list[AzimuthLine], samples: StageSamples, sign: int, reach_s: float) -> list[float]:
     """Roughly, the clock errors at which most samples agree on one offset; the likeliest first."""
-    period_deg, speed_range = stretches[0].period_deg, _speed_range(stretches)
+    period_deg, speed_range = lines[0].period_deg, _speed_range(lines)
     shifts = np.arange(-reach_s, reach_s, min(SEARCH_STEP_DEG / speed_range, TRUSTED_CLOCK_S))
     step = math.ceil(len(samples.times) / SEARCH_SAMPLES) or 1
     times, stage = samples.times[::step], sign * samples.angles_deg[::step]
     radians = 2 * np.pi / period_deg
     sums, counts = np.zeros(len(shifts), complex), np.zeros(len(shifts))
-    for stretch in stretches:
-        running = np.concatenate([[0], np.cumsum(np.exp(1j * radians * (stretch.at(times) - stage)))])
-        first, last = (np.searchsorted(times, edge + shifts) for edge in (stretch.start, stretch.end))
-        sums += (running[last] - running[first]) * np.exp(-1j * radians * stretch.rate_deg_s * shifts)
+    for line in lines:
+        running = np.concatenate([[0], np.cumsum(np.exp(1j * radians * (line.at(times) - stage)))])
+        first, last = (np.searchsorted(times, edge + shifts) for edge in (line.start, line.end))
+        sums += (running[last] - running[first]) * np.exp(-1j * radians * line.rate_deg_s * shifts)
         counts += last - first
     scores = 2 * np.abs(sums) - counts  # a sample that disagrees counts against
     found: list[float] = []
@@ -193,42 +193,42 @@ def _search(stretches: list[Stretch], samples: Samples, sign: int, reach_s: floa
 
 
 def _matches(
-    stretches: list[Stretch], samples: Samples, sign: int, shift_s: float, margin_s: float
-) -> list[Match]:
+    lines: list[AzimuthLine], samples: StageSamples, sign: int, shift_s: float, margin_s: float
+) -> list[LineMatch]:
     times, stage = samples.times - shift_s, sign * samples.angles_deg
     found = []
-    for stretch in stretches:
+    for line in lines:
         # Samples that lie in the stretch for any clock error within the margin. If it is too short for
         # that, the stage must instead have been steady for the margin's length on both sides.
-        first, last = stretch.start + margin_s, stretch.end - margin_s
+        first, last = line.start + margin_s, line.end - margin_s
         if last < first and not (len(times) and times[0] <= last and first <= times[-1]):
             continue
         half_s = max(abs(last - first) / 2, min(margin_s, MIN_HALF_WINDOW_S))
         inside = np.abs(times - (first + last) / 2) <= half_s
-        if inside.sum() >= (MIN_TURNING_SAMPLES if stretch.rate_deg_s else 1):
-            found.append(_match(stretch, times[inside], stretch.at(times[inside]) - stage[inside]))
+        if inside.sum() >= (MIN_TURNING_SAMPLES if line.rate_deg_s else 1):
+            found.append(_match(line, times[inside], line.at(times[inside]) - stage[inside]))
     return found
 
 
-def _match(stretch: Stretch, times: Floats, differences_deg: Floats) -> Match:
+def _match(line: AzimuthLine, times: Floats, differences_deg: Floats) -> LineMatch:
     centre_deg = np.angle(np.exp(1j * np.radians(differences_deg)).sum(), deg=True)
     centre_deg += np.median(wrap(differences_deg - centre_deg, 360))
     residuals = wrap(differences_deg - centre_deg, 360)
-    wild = np.abs(residuals) > OUTLIER_DEG
-    edges = np.flatnonzero(np.diff(wild, prepend=False, append=False))
+    outliers = np.abs(residuals) > OUTLIER_DEG
+    edges = np.flatnonzero(np.diff(outliers, prepend=False, append=False))
     if (
-        wild.mean() > MAX_OUTLIER_SHARE
+        outliers.mean() > MAX_OUTLIER_SHARE
         or (times[edges[1::2] - 1] - times[edges[::2]] > MAX_OUTLIER_RUN_S).any()
     ):
         raise Contradiction
-    kept = residuals[~wild]
+    kept = residuals[~outliers]
     scatter_deg = trend_deg = 0.0
     if (count := len(kept)) > 1:
         scatter_deg = (2 + 3 / (count - 1)) * kept.std(ddof=1) / math.sqrt(count)  # about Student's t
         trend_deg = (kept[: count // 2].mean() - kept[count // 2 :].mean()) / 2
-    bound_deg = math.hypot(stretch.bound_deg, scatter_deg, trend_deg)
-    stale_s = _step_deg(stretch.at(times[~wild]) - kept, kept) / abs(stretch.rate_deg_s or math.inf)
-    return Match(stretch, float(centre_deg + kept.mean()), bound_deg, stale_s)
+    bound_deg = math.hypot(line.bound_deg, scatter_deg, trend_deg)
+    stale_s = _step_deg(line.at(times[~outliers]) - kept, kept) / abs(line.rate_deg_s or math.inf)
+    return LineMatch(line, float(centre_deg + kept.mean()), bound_deg, stale_s)
 
 
 def _step_deg(readings_deg: Floats, residuals_deg: Floats) -> float:
@@ -243,10 +243,10 @@ def _step_deg(readings_deg: Floats, residuals_deg: Floats) -> float:
     return float(steps_deg[coherence.argmax()]) if coherence.max() >= MIN_STEP_COHERENCE else 0.0
 
 
-def _solve(matches: list[Match], sign: int, shift_s: float, clock_s: float) -> Pairing:
+def _solve(matches: list[LineMatch], sign: int, shift_s: float, clock_s: float) -> OffsetFit:
     """Least squares for the offset and the clock error, with bounds in place of standard deviations."""
-    period_deg = matches[0].stretch.period_deg
-    rates = np.array([match.stretch.rate_deg_s for match in matches])
+    period_deg = matches[0].line.period_deg
+    rates = np.array([match.line.rate_deg_s for match in matches])
     bounds = np.array([max(match.bound_deg, 1e-3) for match in matches])
     differences = np.array([match.difference_deg for match in matches])
     slowest_deg = differences[np.abs(rates).argmin()]
@@ -258,13 +258,13 @@ def _solve(matches: list[Match], sign: int, shift_s: float, clock_s: float) -> P
     misfits = np.abs(apparent - offset_deg - rates * error_s) / bounds
     if max(misfits.max(), abs(error_s) / max(clock_s, 1e-6)) > 1.5:
         raise Contradiction
-    return Pairing(
+    return OffsetFit(
         offset_deg=fold(slowest_deg + offset_deg, period_deg),
         sign=sign,
         # The stretches share the model's bias, so together they are no better than the best.
         bound_deg=max(math.sqrt(covariance[0, 0]), float(bounds.min())),
         period_deg=period_deg,
         matches=matches,
-        clock_error_s=shift_s + float(error_s) if speeds_differ([m.stretch for m in matches]) else None,
+        clock_error_s=shift_s + float(error_s) if speeds_differ([m.line for m in matches]) else None,
         clock_bound_s=math.sqrt(covariance[1, 1]),
     )

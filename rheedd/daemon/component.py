@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from concurrent.futures import Future
 from typing import Any
 
+from rheedd.daemon.child_process import ChildProcess, ProcessLost
 from rheedd.daemon.log import Throttle
-from rheedd.daemon.workers.child import Child, ChildLost
 from rheedd.errors import RheeddError
 from rheedd.messages import Health
 from rheedd.text import encodable
@@ -19,7 +19,7 @@ RESTART_S = 8.0
 CLOSE_WAIT_S = 2.0
 
 
-class Part(ABC):
+class Component(ABC):
     """`prepare` gets it ready, with no effect on the rest; `begin` sets it to work; `close` ends it."""
 
     def __init__(self, name: str) -> None:
@@ -58,20 +58,20 @@ class Part(ABC):
         """Ends whatever wait the thread is in."""
 
 
-class Supervised(Part):
+class ProcessComponent(Component):
     """Talks to a child process, and starts another when that one is lost."""
 
     def __init__(self, name: str, module: str, settings: object, payload: bytes = b"") -> None:
         super().__init__(name)
         self.greeting: Future[Any] = Future()  # the first child's first message, or why it sent none
         self._module, self._settings, self._payload = module, settings, payload
-        self._child: Child | None = None
+        self._child: ChildProcess | None = None
         self._problem: str | None = "starting"
         self._progress_at = self._down_at = time.monotonic()
         self._losses = Throttle(burst=10)
 
     @abstractmethod
-    def _converse(self, child: Child, greeting: Any) -> None:
+    def _converse(self, child: ChildProcess, greeting: Any) -> None:
         """Returns when closed, or raises ChildLost."""
 
     def _while_down(self) -> Health | None:
@@ -93,7 +93,7 @@ class Supervised(Part):
                 self._one_life()
             except (RheeddError, OSError) as error:
                 if not self.greeting.done():
-                    named = ChildLost(f"{self.name}: {error}") if isinstance(error, ChildLost) else error
+                    named = ProcessLost(f"{self.name}: {error}") if isinstance(error, ProcessLost) else error
                     self.greeting.set_exception(named)
                 self._begun.wait()
                 if self._closed.is_set():
@@ -107,7 +107,7 @@ class Supervised(Part):
                 self._closed.wait(retry_s)
 
     def _one_life(self) -> None:
-        with Child(self._module) as child:
+        with ChildProcess(self._module) as child:
             self._child = child
             if self._closed.is_set():
                 return

@@ -9,16 +9,16 @@ from collections.abc import Iterable, Mapping
 
 from rheedd import messages
 from rheedd.errors import ConfigError, InputError
-from rheedd.messages import TIME_UNCERTAINTY_S, ControlStatus, Json, Stop, StopAt, Video
+from rheedd.messages import TIME_UNCERTAINTY_S, Json, PlannerStatus, Stop, StopAt, Video
 from rheedd.results import Analysis, Angle
 from rheedd.stop.aim import Aim, azimuth_of
 from rheedd.stop.align import Alignment
-from rheedd.stop.arming import Arming
-from rheedd.stop.evidence import Provenance
-from rheedd.stop.knowledge import Knowledge
+from rheedd.stop.context import StopContext
 from rheedd.stop.obstacle import Obstacle
+from rheedd.stop.offset_measurement import RecordingFile
 from rheedd.stop.position import PositionStop
 from rheedd.stop.settings import StageSettings, StopSettings
+from rheedd.stop.state_machine import StopStateMachine
 from rheedd.stop.timed import TimedStop
 
 STANDING_TIMEOUT_S = 3600.0
@@ -32,7 +32,7 @@ NO_LEAD = (
 )
 
 
-class Controller:
+class StopPlanner:
     def __init__(
         self,
         stop: StopSettings,
@@ -47,11 +47,13 @@ class Controller:
     ) -> None:
         """`delay_s` is `live.delay_s`: a lead that was measured under another is dropped."""
         _check(stop, directions)
-        self._known = Knowledge(stop, stage, delay_s, started_time, memory)
+        self._context = StopContext(stop, stage, delay_s, started_time, memory)
         self._directions, self._period_deg, self._boot_id = dict(directions), period_deg, boot_id
-        self._stop: Arming | None = None
+        self._stop: StopStateMachine | None = None
         self._request: StopAt | None = None  # None for a standing stop, from `always_at`
-        self._asked: tuple[StopAt, Arming] | None = None  # the latest request, which a retry may repeat
+        self._asked: tuple[StopAt, StopStateMachine] | None = (
+            None  # the latest request, which a retry may repeat
+        )
         self._count = 0
         self._events: list[Stop] = []
         self._standing_paused = False
@@ -74,11 +76,11 @@ class Controller:
         if (
             self._stop
             and self._stop.active
-            and (new_picture or stage.sign != self._known.offsets.settings.sign)
+            and (new_picture or stage.sign != self._context.offsets.settings.sign)
         ):
             self._stop.abandon("the configuration changed")
         self._drop_standing("the configuration changed")
-        self._known.configure(now, stop, stage, delay_s, new_picture)
+        self._context.configure(now, stop, stage, delay_s, new_picture)
         self._directions, self._period_deg, self._standing_paused = dict(directions), period_deg, False
         self._advance(now)
 
@@ -87,7 +89,7 @@ class Controller:
         why = f"the daemon's clock jumped by {step_s:+.1f} s"
         if self._stop and self._stop.active:
             self._stop.abandon(why)
-        self._known.start_over(now, why)
+        self._context.start_over(now, why)
         self._calibrate_until = -math.inf
 
     def shut_down(self, now: float) -> None:
@@ -97,20 +99,20 @@ class Controller:
 
     def on_angle(self, now: float, angle: Angle, time_uncertainty_s: float = TIME_UNCERTAINTY_S) -> None:
         """`time_uncertainty_s` is infinite for a camera whose delay is not set."""
-        self._known.add_angle(now, angle, time_uncertainty_s)
+        self._context.add_angle(now, angle, time_uncertainty_s)
         self._advance(now)
 
     def on_stage(self, now: float, samples: Iterable[messages.StageSample]) -> None:
         for sample in samples:
             if sample.time - now <= MAX_SAMPLE_AHEAD_S:
-                self._known.offsets.add_sample(now, sample, direct=False)
+                self._context.offsets.add_sample(now, sample, direct=False)
         self._advance(now)
 
-    def on_video(self, now: float, analysis: Analysis, file: Provenance) -> Video:
+    def on_video(self, now: float, analysis: Analysis, file: RecordingFile) -> Video:
         """A recording is history: it can set, confirm or void the offset, and never times a stop."""
         if file.revision > 1:
-            self._known.offsets.withdraw(analysis.video)
-        gained = self._known.add_video(now, analysis, file)
+            self._context.offsets.withdraw(analysis.video)
+        gained = self._context.add_video(now, analysis, file)
         self._advance(now)
         return Video(**dict(analysis), revision=file.revision, **gained)
 
@@ -129,14 +131,17 @@ class Controller:
             case messages.Stage():
                 if request.time - now > MAX_SAMPLE_AHEAD_S:
                     raise InputError(f"time is {request.time - now:.0f} s ahead of the daemon's clock")
-                self._known.offsets.add_sample(now, request, direct=True)
-            case messages.Wafer():
+                self._context.offsets.add_sample(now, request, direct=True)
+            case messages.WaferRequest():
                 if self._stop and self._stop.active:
                     self._stop.abandon("the wafer was changed, or the stage homed")
-                self._known.change_wafer(now, request.name)
-                reply = {"wafer": self._known.wafer}
+                self._context.change_wafer(now, request.name)
+                reply = {"wafer": self._context.wafer}
             case messages.Calibrate():
-                self._calibrate_until, self._known.calibrate_afresh = now + request.timeout_s, request.restart
+                self._calibrate_until, self._context.calibrate_afresh = (
+                    now + request.timeout_s,
+                    request.restart,
+                )
                 self._standing_paused &= not request.timeout_s
                 self._drop_standing("gave way to a calibration")
         self._advance(now)
@@ -160,14 +165,14 @@ class Controller:
 
     def take_memory(self) -> str | None:
         """The text to hand back after a restart, if it has changed."""
-        return self._known.take_memory()
+        return self._context.take_memory()
 
-    def status(self, now: float) -> ControlStatus:
-        lead, best = self._known.lead, self._known.offset(now)
-        obstacle, live = self._stop.waiting_for if self._stop else None, self._known.live
+    def status(self, now: float) -> PlannerStatus:
+        lead, best = self._context.lead, self._context.offset(now)
+        obstacle, live = self._stop.waiting_for if self._stop else None, self._context.live
         waiting_for = obstacle.reason if obstacle else None
-        return ControlStatus(
-            wafer=self._known.wafer,
+        return PlannerStatus(
+            wafer=self._context.wafer,
             directions=self._directions,
             live=live.watch.is_live(now),
             camera_delay_s=live.delay.delay_s if live.delay else None,
@@ -180,16 +185,16 @@ class Controller:
     def _advance(self, now: float) -> None:
         if self._stop:
             self._stop.advance(now)
-        target = self._known.lead.settings.always_at
+        target = self._context.lead.settings.always_at
         busy = self._stop and self._stop.active
         if target is not None and not busy and not self._standing_paused and self._can_time(now):
             self._request = None
             self._arm(now, StopAt(azimuth_deg=target, timeout_s=STANDING_TIMEOUT_S))
 
     def _can_time(self, now: float) -> bool:
-        return self._known.lead.known or now < self._calibrate_until
+        return self._context.lead.known or now < self._calibrate_until
 
-    def _stop_at(self, now: float, request: StopAt) -> Arming:
+    def _stop_at(self, now: float, request: StopAt) -> StopStateMachine:
         aim, last = self._aim(request), self._stop
         if same := self._repeated(now, request):
             if (aim, request.mode) != (same.aim, same.message.mode):
@@ -211,7 +216,7 @@ class Controller:
         if self._stop and self._stop.cancellable and self._request is None:
             self._stop.cancel(why)
 
-    def _repeated(self, now: float, request: StopAt) -> Arming | None:
+    def _repeated(self, now: float, request: StopAt) -> StopStateMachine | None:
         """A retry may arrive after its stop was carried out or cancelled, and must not make a second one."""
         if request.request_id is None or not self._asked:
             return None
@@ -221,9 +226,9 @@ class Controller:
         )
 
     def _aim(self, request: StopAt) -> Aim:
-        return Aim.of(request, self._directions, self._period_deg, self._known.lead.settings.tolerance_deg)
+        return Aim.of(request, self._directions, self._period_deg, self._context.lead.settings.tolerance_deg)
 
-    def _arm(self, now: float, request: StopAt) -> Arming:
+    def _arm(self, now: float, request: StopAt) -> StopStateMachine:
         aim = self._aim(request)
         self._count += 1
         message = Stop(
@@ -240,17 +245,17 @@ class Controller:
         if request.mode == "position":
             self._pair(now)
         if request.mode == "align":
-            self._stop = Alignment(message, aim, self._publish, self._known, request.max_moves)
+            self._stop = Alignment(message, aim, self._publish, self._context, request.max_moves)
         else:
             kind = TimedStop if request.mode == "timed" else PositionStop
-            self._stop = kind(message, aim, self._publish, self._known)
+            self._stop = kind(message, aim, self._publish, self._context)
         self._stop.start(now)
         return self._stop
 
     def _publish(self, message: Stop) -> None:
         self._events.append(message)
 
-    def _cancel(self, request: messages.Cancel) -> Arming | None:
+    def _cancel(self, request: messages.Cancel) -> StopStateMachine | None:
         stop = self._named(request.id) if request.id else self._stop
         if request.id is None or self._request is None:
             self._standing_paused, self._calibrate_until = True, -math.inf
@@ -259,14 +264,14 @@ class Controller:
         stop.cancel("asked for")
         return stop
 
-    def _named(self, stop_id: str) -> Arming:
+    def _named(self, stop_id: str) -> StopStateMachine:
         if not self._stop or self._stop.message.id != stop_id:
             raise InputError(f"{stop_id!r} is not the latest stop; the daemon may have restarted")
         return self._stop
 
     def _pair(self, now: float) -> None:
         self._paired_time = now
-        self._known.offsets.refresh(now, self._known.live)
+        self._context.offsets.refresh(now, self._context.live)
 
 
 def _check(stop: StopSettings, directions: Mapping[str, float]) -> None:
