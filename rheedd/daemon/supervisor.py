@@ -43,7 +43,7 @@ class Wiring:
 
 
 class Supervisor:
-    def __init__(self, config: Config, wiring: Wiring, before: "Crew | None" = None) -> None:
+    def __init__(self, config: Config, wiring: Wiring, before: "Supervisor | None" = None) -> None:
         self.config, self.optics = config, Optics.of(config)
         self.parts: dict[Hashable, Component] = {}
         self._wiring, self._spare = wiring, dict(before.parts) if before else {}
@@ -80,7 +80,7 @@ class Supervisor:
         for part in self.parts.values():
             part.begin()
 
-    def close(self, sparing: "Crew | None" = None) -> None:
+    def close(self, sparing: "Supervisor | None" = None) -> None:
         leaving = [part for part in self.parts.values() if not sparing or part not in sparing.parts.values()]
         until = time.monotonic() + DRAIN_S
         for part in leaving:

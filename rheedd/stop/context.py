@@ -1,13 +1,16 @@
-"""All that a stop is planned from: the live picture, the lead and the stage offset.
+"""What every stop is planned from: the live picture, the lead and the stage offset.
 
-The lead, the stage's sign and the wafer's name outlast a restart. No stop and no offset does: the stage may
-have been homed meanwhile. The name is only a label for the history, since pictures tell wafers apart.
+The lead, the stage's sign and the wafer's name are stored, and outlast a restart. The offset is not, because
+the stage may be homed while the daemon is down.
 """
+
+import math
+from dataclasses import replace
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from rheedd.messages import Json
-from rheedd.results import Analysis, Angle
+from rheedd.results import Analysis, Angle, Fit
 from rheedd.stop.aim import Aim
 from rheedd.stop.lead import LeadModel, Trial
 from rheedd.stop.live_history import LiveHistory
@@ -17,9 +20,14 @@ from rheedd.stop.offset_measurement import OffsetMeasurement, Recording, Recordi
 from rheedd.stop.route import Look
 from rheedd.stop.settings import StageSettings, StopSettings
 
+WAFER_CHANGED = "the wafer was changed, or the stage homed"
+MOVED_SINCE = Obstacle("no_picture", "the wafer may have moved since")
+
 
 class Memory(BaseModel):
-    """The stored form. Keys that it does not know are ignored, and each has a default."""
+    """What is stored in the ledger. Unknown keys are ignored and each key has a default, so any release reads
+    it.
+    """
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
@@ -45,7 +53,7 @@ class StopContext:
         try:
             self._stored = kept = Memory.model_validate_json(memory or "{}")
         except ValidationError:
-            self._stored = kept = Memory()  # what it held is asked for again, never guessed
+            self._stored = kept = Memory()  # the lead then has to be calibrated again
         same = kept.lead_settings == _lead_settings(stop) and kept.delay_s in (None, delay_s)
         self.lead = LeadModel(stop, kept.calibration, kept.learned) if same else LeadModel(stop)
         self._delay_s = delay_s
@@ -53,7 +61,9 @@ class StopContext:
         self.offsets = OffsetTracker(stage, kept.sign, started_time)
         self.wafer, self._wafer_time = kept.wafer, kept.wafer_time
         self.calibrate_afresh = False
-        # An alignment starts from these two, and relies on neither.
+        self._recorded: tuple[Recording, Fit] | None = None  # the newest recording, and its last segment
+        self.move_planned_time = -math.inf  # when a stop by position last gave a stage angle
+        # These two give an alignment its first move. If they are wrong, that costs one more move.
         self.last_look: Look | None = None
         self.driven_deg: float | None = None
 
@@ -69,14 +79,41 @@ class StopContext:
         self.offsets.settings, self._delay_s = stage, delay_s
 
     def start_over(self, now: float, why: str) -> None:
-        """Nothing captured until now counts any longer."""
+        """Discards all that was captured until now."""
         self.live.forget()
         self.offsets.reset(now, why)
-        self.last_look = None
+        self.last_look = self._recorded = None
+        self.move_planned_time = -math.inf
+
+    def shift_zero(self, now: float, shift_deg: float, why: str) -> None:
+        """Starts over, but keeps the recorded position, so that a wrong name can be corrected at once."""
+        recorded, position = self._recorded, self.recorded_position(now)
+        self.start_over(now, why)
+        if recorded and position.map_deg is not None:
+            shifted = position.model_copy(update={"map_deg": position.map_deg + shift_deg})
+            self._recorded = replace(recorded[0], start_time=now), shifted
+
+    def recorded_position(self, now: float) -> Fit:
+        """A recording shows the present position only if the stage offset would accept it as new."""
+        if self._recorded is None:
+            return Fit(reason="no new recording has come")
+        recording, fit = self._recorded
+        moved = max(self.move_planned_time, self.live.watch.moved_time) > recording.end_time
+        if obstacle := self.offsets.why_unusable(now, recording) or (MOVED_SINCE if moved else None):
+            why = obstacle.within(f"{recording.name} does not count")
+            return Fit(rate_deg_s=fit.rate_deg_s, reason=why.reason)
+        return fit
+
+    def _is_newest(self, recording: Recording) -> bool:
+        """Recordings are ordered by their capture, since a copy or a backlog brings old ones in late."""
+        if self._recorded is None:
+            return True
+        newest, file = self._recorded[0], recording.file
+        revises_newest = recording.name == newest.name and file.revision > 1
+        return revises_newest or (not file.seen_before and recording.end_time >= newest.end_time)
 
     def change_wafer(self, now: float, name: str | None) -> None:
-        """A `wafer` request."""
-        self.start_over(now, "the wafer was changed, or the stage homed")
+        self.start_over(now, WAFER_CHANGED)
         self._name(name, now)
 
     def _name(self, name: str | None, time: float) -> None:
@@ -90,6 +127,8 @@ class StopContext:
     def add_video(self, now: float, analysis: Analysis, file: RecordingFile) -> Json:
         """Returns the fields that the `video` event gains."""
         recording = Recording.of(now, analysis, file)
+        if self._is_newest(recording):
+            self._recorded = recording, analysis.segments[-1] if analysis.segments else analysis
         wafer = file.sidecar.wafer
         if recording.end_time >= min(self._wafer_time or 0.0, now):
             self._name(wafer, recording.end_time)
@@ -105,7 +144,11 @@ class StopContext:
         }
 
     def offset(self, now: float, aim: Aim | None = None) -> OffsetMeasurement | Obstacle:
-        """While live frames give no angle, that is what stands in the way, and not a lack of samples."""
+        """The offset in force, or why there is none.
+
+        If live frames come but give no angle, that is reported as the cause, and not the missing stage
+        samples.
+        """
         best, estimate = self.offsets.best(now, aim), self.live.estimate(now)
         lacking = isinstance(best, Obstacle) and best.cause in ("no_offset", "no_samples")
         return estimate if lacking and isinstance(estimate, Obstacle) and not self.live.silent(now) else best
@@ -135,5 +178,5 @@ class StopContext:
 
 
 def _lead_settings(settings: StopSettings) -> tuple[float | None, float | None]:
-    """Whoever edits these means them, so trials count only while they stay the same."""
+    """Measured trials are dropped when someone edits these two settings, so that the edit takes effect."""
     return settings.latency_s, settings.deceleration_deg_s2

@@ -1,7 +1,10 @@
-"""How far the wafer turns between `now` and rest: speed × latency + speed² / (2 × deceleration).
+"""The lead is how far the wafer turns between `now` and rest:
 
-The lead comes from the settings, or from calibration trials, which then prevail. Ordinary stops correct it
-within limits, and only at their own speed: 50 ms that cannot be told from noise at 1 rpm is 3° at 10 rpm.
+    speed × latency + speed² / (2 × deceleration)
+
+It comes from the settings, or from calibration trials, which override them. Ordinary stops add a limited
+correction that applies only at their own speed, because 50 ms is lost in the noise at 1 rpm and is 3° at 10
+rpm.
 """
 
 import math
@@ -18,12 +21,12 @@ from rheedd.stop.settings import StopSettings
 SAME_SPEED_SHARE = 0.15
 CALIBRATION_TRIALS = 24
 LEARNED_TRIALS = 40
-LEARN_FROM = 8  # recent stops at one speed
+LEARN_FROM = 8  # the correction uses this many recent stops at one speed
 MAX_LEARNED_S = 0.25
-MAX_STEP_DEG = 0.4  # for each stop behind the correction
-MAX_RESIDUAL_S = 0.5  # a stop that is further off had another cause than the lead
+MAX_STEP_DEG = 0.4  # each measured stop can change the lead by this much at most
+MAX_RESIDUAL_S = 0.5  # a larger error has some other cause than the lead
 
-# Standard deviations of what is believed before a calibration.
+# Standard deviations of the prior, before any calibration.
 ANY_LATENCY_S = 10.0
 ANY_BRAKING_S2_DEG = 0.2
 SET_BRAKING_SHARE = 0.1
@@ -78,6 +81,7 @@ class LeadModel:
         return LeadModel(self.settings, self.calibration, (*self.learned, trial)[-LEARNED_TRIALS:])
 
     def report(self) -> Lead:
+        """Trials at one speed cannot separate latency from braking, so the latency then includes both."""
         settings = self.settings
         if not self.known:
             return Lead(latency_s=settings.latency_s, deceleration_deg_s2=settings.deceleration_deg_s2)
@@ -98,7 +102,10 @@ class LeadModel:
 
     @cached_property
     def _base(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """(latency, 1 / (2 × deceleration)) and their covariance. Settings are taken at their word."""
+        """(latency, 1 / (2 × deceleration)) and their covariance, by Bayesian linear regression.
+
+        The settings are the prior's mean. Without trials they are taken to be exact.
+        """
         deceleration = self.settings.deceleration_deg_s2
         prior = np.array([self.settings.latency_s or 0.0, 1 / (2 * deceleration) if deceleration else 0.0])
         if not self.calibration:
@@ -109,7 +116,7 @@ class LeadModel:
         weights = np.array([_weight(trial, self.calibration) for trial in self.calibration])
         covariance = np.linalg.inv(powers.T * weights @ powers + np.diag(np.power(spread, -2.0)))
         change = covariance @ (powers.T * weights @ residuals)
-        # Trials that scatter more than their bounds say widen the result.
+        # The covariance is scaled up if the trials scatter more than their bounds predict.
         misfit = weights @ (residuals - powers @ change) ** 2 / max(len(weights) - 1, 1)
         return prior + change, covariance * max(misfit, 1.0)
 
@@ -125,8 +132,11 @@ class LeadModel:
         if not trials:
             return 0.0
         weights = [_weight(trial, trials) for trial in trials]
-        typical_s = _median_nearest_zero([self._residual_s(trial) for trial in trials], weights)
-        # What the measurements' own bound could explain is left alone: a right lead must stay right.
+        # A weighted median. Where it is not clear-cut, as with two stops, the value nearest zero is taken.
+        residuals_s = [self._residual_s(trial) for trial in trials]
+        low_s, high_s = np.quantile(residuals_s, (0.4, 0.6), weights=weights, method="inverted_cdf")
+        typical_s = float(np.clip(0.0, low_s, high_s))
+        # An error within the measurements' bound is not corrected, or noise would spoil a correct lead.
         bound_s = 2 / math.sqrt(sum(weights)) / speed_deg_s
         if abs(typical_s) <= bound_s:
             return 0.0
@@ -139,14 +149,6 @@ def _near(trials: tuple[Trial, ...], speed_deg_s: float) -> tuple[Trial, ...]:
 
 
 def _weight(trial: Trial, among: tuple[Trial, ...]) -> float:
-    """1 / variance. Half of it is the picture's bias, which repeating a stop does not average away."""
+    """1 / variance. Half of the variance is the picture's bias, which repeated stops do not average out."""
     repeats = len(_near(among, trial.speed_deg_s))
     return 1 / ((trial.bound_deg / 2) ** 2 * (1 + repeats) / 2)
-
-
-def _median_nearest_zero(values: list[float], weights: list[float]) -> float:
-    """The weighted median. Of two stops that disagree, the one that changes less is believed."""
-    ordered = sorted(zip(values, weights, strict=True))
-    shares = np.cumsum([weight for _, weight in ordered]) / sum(weights)
-    low, high = (ordered[int(np.searchsorted(shares, share))][0] for share in (0.4, 0.6))
-    return max(low, min(high, 0.0))

@@ -1,9 +1,9 @@
-"""What the live picture shows now, and the steady stretches and shadows of the last minutes."""
+"""The present live estimate, and the steady runs and holder shadows of the last few minutes."""
 
 import math
 from collections import deque
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -12,21 +12,21 @@ from rheedd.messages import TIME_UNCERTAINTY_S
 from rheedd.results import Angle
 from rheedd.stop.obstacle import Obstacle, no_lock
 from rheedd.stop.offset_fit import AzimuthLine
-from rheedd.stop.watch import SHADOW_MARGIN_DEG, Watch
+from rheedd.stop.watch import SHADOW_MARGIN_DEG, Watch, is_located
 
-MAX_AGE_S = 0.75  # an older estimate is no live lock: the speed may have changed unseen
+MAX_AGE_S = 0.75  # an older estimate is not used, since the speed may have changed
 MAX_AHEAD_S = 0.25  # a frame from further in the future has a wrong clock
 MAX_DELAY_S = 2.0  # of a camera whose delay is neither set nor measured
-CLOCK_FRAMES = 36  # the quickest of so many frames vouches for their clock
+CLOCK_FRAMES = 36  # the smallest time uncertainty among this many frames holds for them all
 
 CHECKPOINT_EVERY_S = 0.5
 RUN_CHECKPOINTS = 240
 MAX_RUNS = 8
 MAX_REST_ESTIMATES = 24
-MAX_GAP_S = 30.0  # too short to change a wafer in
+MAX_GAP_S = 30.0  # nobody can change a wafer in a shorter time
 SAME_RATE_SHARE = 0.02
 MIN_JUMP_DEG = 0.4  # a step of more than this and the estimates' bounds is a slip, or a short move
-LAG_S = 1.0  # the tracker notices a change of speed within this, so a run's end is not trusted
+LAG_S = 1.0  # the tracker needs this long to notice a change of speed, so a run's end is left out
 MIN_RUN_S = 1.5
 
 MAX_SHADOWS = 200
@@ -44,7 +44,7 @@ class CameraDelay(NamedTuple):
 
 @dataclass(frozen=True)
 class LiveEstimate:
-    """A live estimate that has numbers in it."""
+    """An `Angle` with a lock, so that none of its numbers is None."""
 
     angle: Angle
     time: float
@@ -63,7 +63,7 @@ class Checkpoint(NamedTuple):
 
 
 class SteadyRun:
-    """Estimates that lie on one line."""
+    """Consecutive live estimates at one speed, or at rest."""
 
     def __init__(self, estimate: LiveEstimate) -> None:
         self.latest = estimate
@@ -72,7 +72,7 @@ class SteadyRun:
         self.start_time = estimate.time
 
     def extend(self, estimate: LiveEstimate) -> bool:
-        """False if the estimate does not continue this run."""
+        """Adds the estimate, or returns False if it does not continue this run."""
         before, last = self.latest, self.checkpoints[-1]
         expected_deg = last.unwrapped_deg + estimate.rate_deg_s * (estimate.time - last.time)
         jump_deg = wrap(estimate.azimuth_deg - expected_deg, estimate.angle.period_deg)
@@ -97,24 +97,23 @@ class SteadyRun:
         return True
 
     def line(self, since: float) -> AzimuthLine | None:
+        """The weighted least-squares line through the run from `since` on, or None if that is too short."""
         kept = [point for point in self.checkpoints if since <= point.time <= self.latest.time - LAG_S]
         if not kept or kept[-1].time - kept[0].time < MIN_RUN_S:
             return None
         times, azimuths, bounds, clocks = np.array(kept).T
-        # Estimates share their errors, so the sharpest decide, and their bound does not shrink with number.
-        weights = np.maximum(bounds, 1e-3) ** -4.0
-        weights /= weights.sum()
-        middle, azimuth = weights @ times, weights @ azimuths
-        rate = 0.0
-        if self.latest.rate_deg_s:
-            rate = weights @ ((times - middle) * (azimuths - azimuth)) / (weights @ (times - middle) ** 2)
-        wander = math.sqrt(weights @ (azimuths - azimuth - rate * (times - middle)) ** 2)
+        # Neighbouring estimates share their errors. So the best ones get more than the usual weight, and
+        # the bound does not shrink with their number.
+        weights, elapsed_s = np.maximum(bounds, 1e-3) ** -4.0, times - times[0]
+        rate = np.polyfit(elapsed_s, azimuths, 1, w=np.sqrt(weights))[0] if self.latest.rate_deg_s else 0.0
+        azimuth = np.average(azimuths - rate * elapsed_s, weights=weights)
+        scatter = math.sqrt(np.average((azimuths - azimuth - rate * elapsed_s) ** 2, weights=weights))
         return AzimuthLine(
             start=float(times[0]),
             end=float(times[-1]),
-            azimuth_deg=float(azimuth + rate * (times[0] - middle)),
+            azimuth_deg=float(azimuth),
             rate_deg_s=float(rate),
-            bound_deg=max(float(weights @ bounds), 2 * wander),
+            bound_deg=max(float(np.average(bounds, weights=weights)), 2 * scatter),
             period_deg=self.latest.angle.period_deg,
             clock_s=float(clocks.max()),
             lattice=self.latest.angle.lattice,
@@ -125,8 +124,7 @@ class SteadyRun:
 class LiveHistory:
     def __init__(self) -> None:
         self.delay: CameraDelay | None = None  # measured against the stage's samples
-        self.watch = Watch()
-        self._forget_times()
+        self.forget()
 
     def forget(self) -> None:
         self.watch = Watch()
@@ -136,19 +134,18 @@ class LiveHistory:
         self._clocks_s: deque[float] = deque(maxlen=CLOCK_FRAMES)
         self.shadows: deque[tuple[float, float]] = deque(maxlen=MAX_SHADOWS)
         self._runs: deque[SteadyRun] = deque(maxlen=MAX_RUNS)
-        self._latest: Angle | None = None
         self._estimate: LiveEstimate | None = None
-        self.rest_estimates: deque[LiveEstimate] = deque(maxlen=MAX_REST_ESTIMATES)  # of the wafer at rest
+        self.rest_estimates: deque[LiveEstimate] = deque(maxlen=MAX_REST_ESTIMATES)
         self._ahead_s = 0.0
 
     def add(self, now: float, angle: Angle, clock_s: float) -> None:
-        if self._latest and angle.frame_time < self._latest.frame_time:
+        if self.watch.latest and angle.frame_time < self.watch.latest.frame_time:
             self._forget_times()  # the source or its clock was replaced
             self.delay = None
         self.watch.add(now, angle)
         self._clocks_s.append(clock_s)
         clock_s = clock_s if math.isinf(clock_s) else min(self._clocks_s)
-        self._latest, self._ahead_s = angle, angle.frame_time - now
+        self._ahead_s = angle.frame_time - now
         self._estimate = _estimate(angle, max(clock_s, self._ahead_s))
         if angle.shadowed:
             joins = self.shadows and angle.frame_time - self.shadows[-1][1] < SHADOW_JOIN_S
@@ -156,30 +153,29 @@ class LiveHistory:
         due = not self.rest_estimates or angle.frame_time - self.rest_estimates[-1].time >= CHECKPOINT_EVERY_S
         if self._estimate and not self._estimate.rate_deg_s and due:
             self.rest_estimates.append(self._estimate)
-        # In a shadow a turning wafer's estimate only coasts, while a resting one's is still measured.
+        # In a shadow, a turning wafer's azimuth is only extrapolated. A resting one's is still measured.
         if self._estimate and not (angle.shadowed and self._estimate.rate_deg_s):
             self._remember(self._estimate)
 
     def silent(self, now: float) -> bool:
-        return self._latest is None or now - self._latest.frame_time > MAX_AGE_S
+        return self.watch.latest is None or now - self.watch.latest.frame_time > MAX_AGE_S
 
     def estimate(self, now: float) -> LiveEstimate | Obstacle:
         """The present estimate, or why there is none."""
-        if self._latest is None:
+        latest = self.watch.latest
+        if latest is None:
             return NO_PICTURE
-        if self.silent(now):
-            age_s = now - self._latest.frame_time
-            return Obstacle(
-                "no_picture", f"the newest live frame is {age_s:.1f} s old: check the source and its clock"
-            )
-        if (ahead_s := max(self._ahead_s, self._latest.frame_time - now)) > MAX_AHEAD_S:
-            return Obstacle(
-                "clock", f"live frames are stamped {ahead_s:.1f} s in the future: check the sender's clock"
-            )
-        return self._estimate or no_lock(self._latest).within("no live lock")
+        age_s = now - latest.frame_time
+        if age_s > MAX_AGE_S:
+            why = f"the newest live frame is {age_s:.1f} s old: check the source and its clock"
+            return Obstacle("no_picture", why)
+        if (ahead_s := max(self._ahead_s, -age_s)) > MAX_AHEAD_S:
+            why = f"live frames are stamped {ahead_s:.1f} s in the future: check the sender's clock"
+            return Obstacle("clock", why)
+        return self._estimate or no_lock(latest).within("no live lock")
 
     def without_delay(self, estimate: LiveEstimate) -> LiveEstimate:
-        """With the camera's delay taken out, if that had to be measured and has been."""
+        """The estimate with the camera's measured delay taken out. A delay that is set is out already."""
         if not self.delay or math.isfinite(estimate.clock_s):
             return estimate
         return replace(estimate, time=estimate.time - self.delay.delay_s, clock_s=self._delay_bound_s())
@@ -195,12 +191,12 @@ class LiveHistory:
         return rest, self._runs[-1].start_time
 
     def why_not_at_rest(self, now: float) -> Obstacle:
-        """Why no picture shows the wafer at rest."""
-        if self._latest is None or not self.watch.is_live(now):
+        latest = self.watch.latest
+        if latest is None or not self.watch.is_live(now):
             return Obstacle("no_picture", "the live picture ended before it showed the wafer at rest")
         if self.watch.is_moving(now):
             return Obstacle("kept_turning", "the wafer kept turning")
-        why = Obstacle(self._latest.cause or "no_lock", self._latest.reason or "its angle does not settle")
+        why = Obstacle(latest.cause or "no_lock", latest.reason or "its angle does not settle")
         return why.within("the live picture did not show where the wafer came to rest")
 
     def will_be_shadowed(self, time: float, speed_deg_s: float) -> bool:
@@ -221,7 +217,7 @@ class LiveHistory:
         return [line for run in self._runs if (line := run.line(since))]
 
     def line_without_delay(self, line: AzimuthLine) -> AzimuthLine:
-        """As `undelayed`, but an unknown delay counts as the longest."""
+        """Like `without_delay`. If the delay is not measured, the line's time is uncertain by MAX_DELAY_S."""
         if math.isfinite(line.clock_s):
             return line
         delay_s = self.delay.delay_s if self.delay else 0.0
@@ -235,19 +231,13 @@ class LiveHistory:
         if self._runs and self._runs[-1].extend(estimate):
             return
         if self._runs and self._runs[-1].latest.time - self._runs[-1].start_time < MIN_RUN_S + LAG_S:
-            self._runs.pop()  # a change of speed must not push the useful runs out
+            self._runs.pop()  # or the short runs of a ramp would push the useful ones out
         self._runs.append(SteadyRun(estimate))
 
 
 def _estimate(angle: Angle, clock_s: float) -> LiveEstimate | None:
-    if angle.status not in ("locked", "ambiguous"):
+    rate_bound_deg_s = angle.rate_uncertainty_deg_s or 0.0
+    if not is_located(angle) or not math.isfinite(rate_bound_deg_s):
         return None
-    if angle.azimuth_deg is None or angle.rate_deg_s is None or angle.uncertainty_deg is None:
-        return None
-    numbers = (
-        angle.azimuth_deg,
-        angle.rate_deg_s,
-        angle.uncertainty_deg,
-        angle.rate_uncertainty_deg_s or 0.0,
-    )
-    return LiveEstimate(angle, angle.frame_time, *numbers, clock_s) if math.isfinite(sum(numbers)) else None
+    numbers = cast(tuple[float, float, float], (angle.azimuth_deg, angle.rate_deg_s, angle.uncertainty_deg))
+    return LiveEstimate(angle, angle.frame_time, *numbers, rate_bound_deg_s, clock_s)

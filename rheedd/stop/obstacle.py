@@ -10,17 +10,18 @@ TURN_ONCE = "the wafer has to turn once, so that rheedd can map it"
 
 @dataclass(frozen=True)
 class Obstacle:
-    """Programs branch on `cause`. People read `reason`."""
+    """A failure of the stop logic. Programs branch on `cause`, and people read `reason`."""
 
     cause: StopCause | Cause
     reason: str
 
     def within(self, context: str) -> "Obstacle":
+        """The same obstacle, with `context` in front of its reason."""
         return Obstacle(self.cause, f"{context}: {self.reason}")
 
 
 def no_lock(fit: Fit) -> Obstacle:
-    """What the estimator says of a picture that gave no angle."""
+    """The estimator's explanation of a picture that gave no angle."""
     reason = fit.reason or "the picture gives no steady angle"
     if fit.cause in ("not_turning", "too_little_rotation"):
         reason = f"{TURN_ONCE} ({reason})"

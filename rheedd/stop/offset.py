@@ -1,8 +1,8 @@
-"""Which stage offset is in force.
+"""Keeps the measurements of the stage offset, and decides which one is in force.
 
 An offset holds for one mounting of one wafer. Every later picture either confirms that mounting or voids the
-offset. It is also void after a `wafer` request or a homing, once newer evidence disagrees, and past its age.
-Evidence counts by when it was captured, never by when it was analysed.
+offset. A `wafer` request, a homing, a newer measurement that disagrees, and old age void it too. Measurements
+are ordered by when their pictures were captured, never by when they were analysed.
 """
 
 import math
@@ -13,12 +13,20 @@ import numpy as np
 from rheedd.angles import wrap
 from rheedd.messages import StageSample
 from rheedd.results import Angle
-from rheedd.stop import offset_measurement
 from rheedd.stop.aim import Aim
 from rheedd.stop.live_history import MAX_DELAY_S, MAX_GAP_S, CameraDelay, LiveEstimate, LiveHistory
 from rheedd.stop.obstacle import Obstacle
 from rheedd.stop.offset_fit import MAX_SEARCH_S, TRUSTED_CLOCK_S, AzimuthLine, OffsetFit, speeds_differ
-from rheedd.stop.offset_measurement import OffsetMeasurement, Recording
+from rheedd.stop.offset_measurement import (
+    CONTRADICTED,
+    NO_SAMPLES,
+    OffsetMeasurement,
+    Recording,
+    as_measurement,
+    best_resolved,
+    from_parked_start,
+    from_samples,
+)
 from rheedd.stop.settings import StageSettings
 from rheedd.stop.stage_log import StageLog
 from rheedd.stop.watch import is_located
@@ -29,7 +37,7 @@ MAX_RECORDINGS = 4  # kept for stage samples that come after the video
 MAX_MEASUREMENTS = 64
 CHECK_WINDOW_S = 1.0
 USELESS_DEG = 10.0
-REPLACE_WITHIN = 1.1  # newer evidence replaces older unless its bound is this much wider
+REPLACE_WITHIN = 1.1  # a newer measurement replaces an older one, unless its bound is this much wider
 
 TOO_UNCERTAIN = (
     "at one speed, a time with no stated uncertainty or an unknown camera delay looks like an offset: state "
@@ -53,7 +61,7 @@ class OffsetTracker:
     _superseded_time: float = -math.inf
     _confirmed: tuple[str | None, float] = (None, -math.inf)  # a mounting, and when it was last seen
     _ripple: tuple[str | None, float] = (None, 0.0)  # a mounting, and how unevenly it turned, in degrees
-    _live_since: float = -math.inf  # the live picture's earlier stretches are of another offset
+    _live_since: float = -math.inf  # live frames before this time belong to another offset
     _located_time: float | None = None  # of the latest live frame with a lock
     _recordings: dict[str, Recording] = field(default_factory=dict)
     _unpaired: set[str] = field(default_factory=set)
@@ -65,13 +73,14 @@ class OffsetTracker:
         return self.settings.sign or self.fitted_sign
 
     def void(self, time: float, why: str) -> None:
+        """Drops every measurement that began before `time`, and accepts no such measurement later."""
         if time > self.void_time:
             self.void_time, self._void_why = time, why
             self._measurements = [item for item in self._measurements if item.start_time >= time]
             self._why_none = Obstacle("no_offset", f"no stage offset since {why}: {IT_TAKES}")
 
     def reset(self, now: float, why: str) -> None:
-        """As `void`, but also when the clock has gone back."""
+        """Like `void`, but it forgets all stored times, so it also works after the clock was set back."""
         self.void_time = self._superseded_time = self._live_since = -math.inf
         self._measurements, self._recordings, self._confirmed = [], {}, (None, -math.inf)
         self.log.clear()
@@ -79,20 +88,20 @@ class OffsetTracker:
         self.void(now, why)
 
     def refute(self, time: float, why: str) -> None:
-        """Evidence captured up to `time` no longer holds."""
+        """Drops the measurements that ended by `time`, because something contradicts them."""
         self._superseded_time = max(self._superseded_time, time)
         kept = [item for item in self._measurements if item.offset.capture_time > time]
         if len(kept) < len(self._measurements):
             self._measurements, self._why_none = kept, Obstacle("contradiction", _void(why).reason)
 
     def disprove(self, time: float, why: str) -> None:
-        """As `refute`, and the live picture until then is not paired again."""
+        """Like `refute`. The live frames up to `time` are not used for a new measurement either."""
         self.refute(time, why)
         self._live_since = time
 
     def add_sample(self, now: float, sample: StageSample, *, direct: bool) -> None:
         if sample.homed:
-            # Its clock may be behind, and nothing from before the homing may pass for later.
+            # The sample's clock may be slow, so the homing is dated as late as it can have been.
             clock_s = math.inf if sample.time_uncertainty_s is None else sample.time_uncertainty_s
             self.void(min(sample.time + clock_s, now), "the stage was homed")
         if self.log.add(now, sample, direct):
@@ -103,7 +112,10 @@ class OffsetTracker:
             )
 
     def add_angle(self, now: float, angle: Angle) -> None:
-        """Live frames confirm the mounting too. Where they name none, an unbroken view stands in for it."""
+        """A live frame confirms or voids the mounting.
+
+        If the frames do not identify a mounting, the offset holds for as long as the wafer stays in view.
+        """
         if not is_located(angle):
             if self._located_time is not None and now - self._located_time > MAX_GAP_S:
                 self.disprove(now, "the live picture lost the wafer for long enough to change it")
@@ -120,10 +132,10 @@ class OffsetTracker:
             self._confirmed = angle.mounting, now
 
     def add_recording(self, now: float, recording: Recording) -> OffsetMeasurement | Obstacle:
-        """What this recording says, or why it says nothing."""
+        """Returns the offset that this recording gives, or why it gives none."""
         if recording.ripple_deg and recording.mounting:
             self._ripple = recording.mounting, recording.ripple_deg
-        unusable = self._why_unusable(now, recording)
+        unusable = self.why_unusable(now, recording)
         self._check_mounting(now, recording, is_new=not unusable)
         if unusable := unusable or recording.no_lock:
             if not self._measurements and recording.end_time >= self.void_time:
@@ -133,20 +145,23 @@ class OffsetTracker:
         self._recordings = {kept.name: kept for kept in newest[:MAX_RECORDINGS]}
         return self._use(now, recording)
 
-    def _why_unusable(self, now: float, recording: Recording) -> Obstacle | None:
-        """Why it cannot tell how the wafer sits now, whatever its pictures show."""
+    def why_unusable(self, now: float, recording: Recording) -> Obstacle | None:
+        """Why the file cannot show the wafer's present state, whatever its pictures are. None if it can."""
+        age_s = now - recording.end_time
         flaws = {
             "the same file was seen before": recording.file.seen_before,
             f"it was recorded before {self._void_why}": recording.start_time < self.void_time,
-            "it is older than stage.offset_max_age_s": now - recording.end_time
-            > self.settings.offset_max_age_s,
+            "it is older than stage.offset_max_age_s": age_s > self.settings.offset_max_age_s,
             "it, or its sidecar, cannot be read": recording.file.sidecar_unread,
             "the file is not complete": recording.file.partial,
         }
         return next((Obstacle("no_offset", flaw) for flaw, found in flaws.items() if found), None)
 
     def _check_mounting(self, now: float, recording: Recording, is_new: bool) -> None:
-        """Without a good clock, a recording may be later than anything that came before it."""
+        """The recording confirms the earlier measurements if it shows their mounting, and else voids them.
+
+        A recording without a good clock may be later than all of them, so it is treated as made just now.
+        """
         time = recording.end_time if recording.has_good_clock else now
         earlier = [item.offset for item in self._measurements if item.offset.capture_time < time]
         doubtful = recording.file.sidecar_unread or not recording.mounting
@@ -174,20 +189,20 @@ class OffsetTracker:
         return min(found, key=lambda item: item.offset.uncertainty_deg)
 
     def withdraw(self, source: str, since: float = -math.inf) -> None:
-        """Forgets what that source said: a file was partial, or the live pairing was contradicted."""
+        """Forgets the measurements from one source: a file that was revised, or a contradicted live picture."""
         self._recordings.pop(source, None)
         self._measurements = [
             e for e in self._measurements if e.offset.source != source or e.offset.capture_time < since
         ]
 
     def refresh(self, now: float, live: LiveHistory) -> None:
-        """Pairs again with the samples and frames that have come since. Takes a few milliseconds."""
+        """Fits again, with the samples and frames that have come since. This takes a few milliseconds."""
         self.log.forget_before(now - self.settings.offset_max_age_s - 2 * LIVE_REACH_S)
         if self.log.latest_deg() is None:
             return
         self._pair_live(now, live)
         for name in self._unpaired & self._recordings.keys():
-            if not self._why_unusable(now, self._recordings[name]):
+            if not self.why_unusable(now, self._recordings[name]):
                 self._use(now, self._recordings[name])
         self._unpaired.clear()
         present = live.estimate(now)
@@ -195,6 +210,7 @@ class OffsetTracker:
             self._check_against(now, live.without_delay(estimate))
 
     def best(self, now: float, aim: Aim | None = None) -> OffsetMeasurement | Obstacle:
+        """The most precise measurement that is not too old and that can serve `aim`."""
         fresh = [
             item for item in self._measurements if self._age_s(now, item) <= self.settings.offset_max_age_s
         ]
@@ -218,7 +234,7 @@ class OffsetTracker:
         return now - max(item.offset.capture_time, seen_time if confirmed else -math.inf)
 
     def clock_hint(self) -> str:
-        """To append to a refusal: what the arrival of the samples last paired showed of their clock."""
+        """Text to append to a refusal, if the samples' arrival showed their clock to be wrong."""
         if not self._skew_s:
             return ""
         side = "after" if self._skew_s > 0 else "before"
@@ -228,11 +244,9 @@ class OffsetTracker:
         return [shadow for item in self._measurements for shadow in item.shadows_deg]
 
     def _pair_recording(self, now: float, recording: Recording) -> list[OffsetMeasurement] | Obstacle:
-        sampled = self._pair(now, recording.lines) if recording.lines else offset_measurement.NO_SAMPLES
+        sampled = self._pair(now, recording.lines) if recording.lines else NO_SAMPLES
         ripple_deg = self._ripple[1] if self._ripple[0] == recording.mounting else 0.0
-        parked = offset_measurement.from_parked_start(
-            recording, self.sign, max(ripple_deg, recording.ripple_deg)
-        )
+        parked = from_parked_start(recording, self.sign, max(ripple_deg, recording.ripple_deg))
         if isinstance(sampled, Obstacle) and isinstance(parked, Obstacle):
             return (
                 sampled
@@ -240,9 +254,7 @@ class OffsetTracker:
                 else Obstacle(sampled.cause, f"{sampled.reason}, and {parked.reason}")
             )
         found = [
-            offset_measurement.as_measurement(
-                fit, recording.name, recording.start_time, recording.end_time, recording.shadows
-            )
+            as_measurement(fit, recording.name, recording.start_time, recording.end_time, recording.shadows)
             for fit in (sampled, parked)
             if isinstance(fit, OffsetFit)
         ]
@@ -252,15 +264,14 @@ class OffsetTracker:
         return found
 
     def _pair_live(self, now: float, live: LiveHistory) -> None:
-        seen = offset_measurement.best_resolved(
-            live.lines(max(self.void_time, self._live_since, now - LIVE_REACH_S))
-        )
+        seen = best_resolved(live.lines(max(self.void_time, self._live_since, now - LIVE_REACH_S)))
         lines = [live.line_without_delay(line) for line in seen]
         if not lines:
             return
         fit = self._pair(now, lines)
-        # One bad stretch, or a slip, must not block for minutes; but losing a speed would hide a wrong clock.
-        while fit == offset_measurement.CONTRADICTED and len(lines) > 1:
+        # After a slip the old lines would contradict the samples for minutes, so they are dropped one by one.
+        # The last line at a second speed is kept, because only it shows up a wrong clock.
+        while fit == CONTRADICTED and len(lines) > 1:
             if speeds_differ(lines) and not speeds_differ(lines[1:]):
                 break
             self.withdraw(LIVE)
@@ -268,17 +279,17 @@ class OffsetTracker:
             fit = self._pair(now, lines)
         if isinstance(fit, OffsetFit):
             start, end = fit.matches[0].line.start, min(fit.matches[-1].line.end, now)
-            self._add(offset_measurement.as_measurement(fit, LIVE, start, end, live.shadows))
+            self._add(as_measurement(fit, LIVE, start, end, live.shadows))
             if not live.delay and all(math.isinf(line.clock_s) for line in seen):
                 live.delay = self._camera_delay(now, fit, start, end)
-        elif fit != offset_measurement.NO_SAMPLES or self._skew_s:
-            hint = self.clock_hint() if fit == offset_measurement.NO_SAMPLES else ""
+        elif fit != NO_SAMPLES or self._skew_s:
+            hint = self.clock_hint() if fit == NO_SAMPLES else ""
             self._why_none = Obstacle(fit.cause, f"no stage offset from the live picture: {fit.reason}{hint}")
-            if fit == offset_measurement.CONTRADICTED:
+            if fit == CONTRADICTED:
                 self.withdraw(LIVE, lines[0].start)
 
     def _camera_delay(self, now: float, fit: OffsetFit, start: float, end: float) -> CameraDelay | None:
-        """Against samples with a good clock, the clock error that a change of speed shows is the camera's."""
+        """If the stage's clock is good, the fitted clock error is the camera's delay."""
         clock_s = self.log.between(now, start, end).clock_s
         fastest_deg_s = max(abs(match.line.rate_deg_s) for match in fit.matches)
         unique = fastest_deg_s * 2 * MAX_DELAY_S < fit.period_deg
@@ -288,7 +299,7 @@ class OffsetTracker:
         return delay if -delay.bound_s <= delay.delay_s <= MAX_DELAY_S else None
 
     def _check_against(self, now: float, estimate: LiveEstimate) -> None:
-        """One estimate is too little to pair, but enough to show up a wrong offset or a slip."""
+        """One live estimate is too little to measure an offset, but enough to show that one is wrong."""
         stage = self.log.between(now, estimate.time - CHECK_WINDOW_S, estimate.time + CHECK_WINDOW_S)
         if len(stage.times) < 2 or stage.clock_s > CHECK_WINDOW_S:
             return
@@ -314,7 +325,7 @@ class OffsetTracker:
         start = max(lines[0].start - MAX_SEARCH_S, self.void_time)
         samples = self.log.between(now, start, lines[-1].end + MAX_SEARCH_S)
         self._skew_s = samples.skew_s
-        fit = offset_measurement.from_samples(lines, samples, self.sign)
+        fit = from_samples(lines, samples, self.sign)
         if isinstance(fit, Obstacle):
             return fit
         if self.settings.sign not in (None, fit.sign):
@@ -329,6 +340,7 @@ class OffsetTracker:
         return fit
 
     def _add(self, new: OffsetMeasurement) -> None:
+        """Inserts the measurement in order of time. If two disagree, the newer one wins."""
         captured = new.offset.capture_time
         if captured <= self._superseded_time:
             return
@@ -348,7 +360,9 @@ def _void(why: str) -> Obstacle:
 
 
 def _replaces(new: OffsetMeasurement, old: OffsetMeasurement) -> bool:
-    """A measured clock error also replaces what the same frames said while their clock was taken on trust."""
+    """Whether `old` is of no further use. A fit that measured the clock beats one of the same frames that did
+    not.
+    """
     if new.offset.period_deg < old.offset.period_deg:
         return False
     same_frames = new.offset.source == old.offset.source == LIVE and old.start_time >= new.start_time

@@ -1,8 +1,8 @@
-"""Fits azimuth = sign × stage + offset to steady stretches of the picture and samples of the stage.
+"""Fits azimuth = sign × stage + offset to steady lines from the picture and samples from the stage.
 
-At one speed, an error between the two clocks looks exactly like an offset, so the clocks' stated uncertainty
-times the rate goes into the bound. With a standstill or a second speed that error is measured instead, and
-the measurement prevails over what was stated.
+At one speed, an error between the two clocks looks exactly like an offset: 1 s at 1 rpm is 6°. So the clocks'
+stated uncertainty, times the speed, is added to the bound. With a standstill or a second speed, the clock
+error is measured, and that measurement replaces what was stated.
 """
 
 import math
@@ -20,7 +20,7 @@ Floats = NDArray[np.float64]
 
 OUTLIER_DEG = 3.0
 MAX_OUTLIER_SHARE = 0.2
-MAX_OUTLIER_RUN_S = 0.7  # single samples may be wild; a run of them means that the stage did something else
+MAX_OUTLIER_RUN_S = 0.7  # single outliers are glitches, but a run of them is a real move of the stage
 MIN_TURNING_SAMPLES = 3
 MIN_HALF_WINDOW_S = 5.0
 MIN_SPEED_STEP_DEG_S = 1.5
@@ -31,7 +31,7 @@ MIN_STEP_COHERENCE = 0.8  # random scatter reaches about 0.2
 MIN_STEP_SAMPLES = 8  # with fewer, any scatter may be such steps
 
 TRUSTED_CLOCK_S = 1.0
-UNKNOWN_CLOCK_S = 120.0  # a time that nothing vouches for
+UNKNOWN_CLOCK_S = 120.0  # the uncertainty of a time that states none
 MIN_SEARCH_S = 30.0
 MAX_SEARCH_S = 120.0
 SEARCH_STEP_DEG = 15.0
@@ -60,15 +60,17 @@ class AzimuthLine:
 
 
 class StageSamples(NamedTuple):
+    """Stage angles in order of time. `clock_s` is the uncertainty of those times."""
+
     times: Floats
     angles_deg: Floats
     clock_s: float
-    skew_s: float = 0.0  # stamp minus arrival, where that belies the stated uncertainty
+    skew_s: float = 0.0  # a sample's time minus its arrival, if that exceeds the stated uncertainty
 
 
 @dataclass(frozen=True)
 class LineMatch:
-    """In one stretch, the picture's line minus sign × stage, modulo a whole turn."""
+    """The mean of azimuth − sign × stage along one line, modulo 360°."""
 
     line: AzimuthLine
     difference_deg: float
@@ -92,7 +94,10 @@ class Contradiction(Exception):
 
 
 def pair(lines: list[AzimuthLine], samples: StageSamples, sign: int) -> OffsetFit | None:
-    """None if too few samples fall within the stretches. All stretches have the same period."""
+    """The offset for this sign, or None if too few samples fall within the lines.
+
+    All lines must have the same period. Raises Contradiction if no offset fits.
+    """
     clock_s = math.hypot(samples.clock_s, max(line.clock_s for line in lines))
     if clock_s <= TRUSTED_CLOCK_S:
         try:
@@ -133,8 +138,8 @@ def _with_measured_clock(
     best = next(filter(None, possible), None)
     if best is None:
         return None
-    # Clock errors that differ by the time in which one stretch gains a period on the other fit alike, but for
-    # the few samples near the change. That is harmless only if they agree, as they do with a standstill.
+    # Two clock errors fit almost equally well if, in the time between them, one speed gains a whole period on
+    # the other. Such aliases are harmless only if they give the same offset, as with a standstill.
     matched = [match.line for match in best.matches]
     step_s = best.period_deg / _speed_range(matched)
     possible += _possible(lines, samples, sign, [(best.clock_error_s or 0) + n * step_s for n in ALIASES])
@@ -170,7 +175,10 @@ def _refined(lines: list[AzimuthLine], samples: StageSamples, sign: int, shift_s
 
 
 def _search(lines: list[AzimuthLine], samples: StageSamples, sign: int, reach_s: float) -> list[float]:
-    """Roughly, the clock errors at which most samples agree on one offset; the likeliest first."""
+    """Rough candidates for the clock error, the likeliest first.
+
+    At each trial shift, azimuth − stage is summed as unit vectors. The sum is long if the samples agree.
+    """
     period_deg, speed_range = lines[0].period_deg, _speed_range(lines)
     shifts = np.arange(-reach_s, reach_s, min(SEARCH_STEP_DEG / speed_range, TRUSTED_CLOCK_S))
     step = math.ceil(len(samples.times) / SEARCH_SAMPLES) or 1
@@ -195,11 +203,12 @@ def _search(lines: list[AzimuthLine], samples: StageSamples, sign: int, reach_s:
 def _matches(
     lines: list[AzimuthLine], samples: StageSamples, sign: int, shift_s: float, margin_s: float
 ) -> list[LineMatch]:
+    """Compares each line with the samples inside it, after taking `shift_s` off their times."""
     times, stage = samples.times - shift_s, sign * samples.angles_deg
     found = []
     for line in lines:
-        # Samples that lie in the stretch for any clock error within the margin. If it is too short for
-        # that, the stage must instead have been steady for the margin's length on both sides.
+        # Use the samples that lie in the line for any clock error within the margin. If the line is too short
+        # for that, the stage must have been steady for the margin's length on both sides of it.
         first, last = line.start + margin_s, line.end - margin_s
         if last < first and not (len(times) and times[0] <= last and first <= times[-1]):
             continue
@@ -224,7 +233,9 @@ def _match(line: AzimuthLine, times: Floats, differences_deg: Floats) -> LineMat
     kept = residuals[~outliers]
     scatter_deg = trend_deg = 0.0
     if (count := len(kept)) > 1:
-        scatter_deg = (2 + 3 / (count - 1)) * kept.std(ddof=1) / math.sqrt(count)  # about Student's t
+        # This is Student's t for 95%, to within 4% from five samples on. Importing scipy.stats for it
+        # would add about a second to the daemon's start.
+        scatter_deg = (2 + 3 / (count - 1)) * kept.std(ddof=1) / math.sqrt(count)
         trend_deg = (kept[: count // 2].mean() - kept[count // 2 :].mean()) / 2
     bound_deg = math.hypot(line.bound_deg, scatter_deg, trend_deg)
     stale_s = _step_deg(line.at(times[~outliers]) - kept, kept) / abs(line.rate_deg_s or math.inf)
@@ -244,7 +255,10 @@ def _step_deg(readings_deg: Floats, residuals_deg: Floats) -> float:
 
 
 def _solve(matches: list[LineMatch], sign: int, shift_s: float, clock_s: float) -> OffsetFit:
-    """Least squares for the offset and the clock error, with bounds in place of standard deviations."""
+    """Weighted least squares for the offset and the clock error, with `clock_s` as a prior on the latter.
+
+    The weights use 95% bounds in place of standard deviations, so the results are 95% bounds too.
+    """
     period_deg = matches[0].line.period_deg
     rates = np.array([match.line.rate_deg_s for match in matches])
     bounds = np.array([max(match.bound_deg, 1e-3) for match in matches])
@@ -261,7 +275,7 @@ def _solve(matches: list[LineMatch], sign: int, shift_s: float, clock_s: float) 
     return OffsetFit(
         offset_deg=fold(slowest_deg + offset_deg, period_deg),
         sign=sign,
-        # The stretches share the model's bias, so together they are no better than the best.
+        # The lines share the model's bias, so together they are no better than the best one.
         bound_deg=max(math.sqrt(covariance[0, 0]), float(bounds.min())),
         period_deg=period_deg,
         matches=matches,

@@ -1,4 +1,8 @@
-"""Turns a recording, or the live picture, into evidence for the stage offset."""
+"""Measures the stage offset from one recording, or from the live picture.
+
+There are two ways. `from_parked_start` uses a wafer at rest at a known stage angle, and needs no clock.
+`from_samples` compares the picture with stage samples from the same time.
+"""
 
 import math
 from collections.abc import Iterable
@@ -40,6 +44,8 @@ CONTRADICTED = Obstacle(
 
 @dataclass(frozen=True)
 class OffsetMeasurement:
+    """One measured offset. Its pictures were captured from `start_time` to `offset.capture_time`."""
+
     offset: StageOffset
     start_time: float
     shadows_deg: tuple[tuple[float, float], ...]  # middle and half width, as stage angles
@@ -56,8 +62,8 @@ class RecordingFile:
 
     modified_time: float  # or when these bytes were first seen, if that was earlier
     sidecar: Sidecar = field(default_factory=Sidecar)
-    sidecar_unread: bool = False  # there is one, but it or the video is faulty
-    seen_before: bool = False  # the same bytes, as another recording
+    sidecar_unread: bool = False  # there is a sidecar, but it or the video is faulty
+    seen_before: bool = False  # an earlier recording had the same bytes, so this is a copy
     partial: bool = False
     revision: int = 1
 
@@ -69,7 +75,7 @@ class Recording:
     name: str
     start_time: float  # without a good clock, the earlier of what the sidecar and the file say
     end_time: float
-    has_good_clock: bool  # by a clock that states that it is good
+    has_good_clock: bool  # the sidecar gives `start_time`, and says that it is good to TRUSTED_CLOCK_S
     lines: list[AzimuthLine]
     parked: AzimuthLine | None  # the wafer at rest in the first frames
     shadows: list[tuple[float, float]]
@@ -91,7 +97,7 @@ class Recording:
         has_good_clock = clock_s <= TRUSTED_CLOCK_S
         earliest = start if has_good_clock else min(start, by_file)
         if analysis.frame_rate_assumed:
-            clock_s = math.inf  # its times may be off by any amount; only a parked start does without them
+            clock_s = math.inf  # its frame times may be off by any amount, so only a parked start can be used
         placed = [(s, line) for s in analysis.segments if (line := _line(s, start, clock_s, analysis))]
         parked = [line for s, line in placed[:1] if s.rate_deg_s == 0 and s.time_s <= PARKED_WITHIN_S]
         if len(placed) > 1 and not _leads_to(placed[0][0], placed[1][0]):
@@ -113,14 +119,16 @@ class Recording:
 
 
 def _leads_to(rest: Segment, later: Segment) -> bool:
-    """Whether starting up explains the way from one to the other. A screen that thaws jumps instead."""
+    """Whether a motor that starts up could take the wafer from `rest` to `later`.
+
+    If not, the "rest" was probably a frozen screen, whose picture jumps when it runs again.
+    """
     assert rest.azimuth_deg is not None and later.azimuth_deg is not None and later.rate_deg_s is not None
     half_way_deg = later.rate_deg_s * (later.time_s - rest.end_s) / 2
     period_deg = min(rest.period_deg, later.period_deg)
     unexplained_deg = wrap(later.azimuth_deg - rest.azimuth_deg - half_way_deg, period_deg)
-    return abs(unexplained_deg) <= abs(half_way_deg) + (rest.uncertainty_deg or 0) + (
-        later.uncertainty_deg or 0
-    )
+    bound_deg = (rest.uncertainty_deg or 0) + (later.uncertainty_deg or 0)
+    return abs(unexplained_deg) <= abs(half_way_deg) + bound_deg
 
 
 def _line(segment: Segment, start_time: float, clock_s: float, analysis: Analysis) -> AzimuthLine | None:
@@ -141,6 +149,7 @@ def _line(segment: Segment, start_time: float, clock_s: float, analysis: Analysi
 
 
 def best_resolved(lines: list[AzimuthLine]) -> list[AzimuthLine]:
+    """The lines with the longest period, which leaves out ambiguous ones if any is locked."""
     period_deg = max((line.period_deg for line in lines), default=0.0)
     return [line for line in lines if line.period_deg == period_deg]
 
@@ -148,7 +157,7 @@ def best_resolved(lines: list[AzimuthLine]) -> list[AzimuthLine]:
 def from_samples(
     lines: list[AzimuthLine], samples: StageSamples, known_sign: int | None
 ) -> OffsetFit | Obstacle:
-    """Both signs are tried, so that a known sign is also checked."""
+    """Fits the offset with both signs, so that even a known sign is checked."""
     if any(math.isinf(line.clock_s) for line in lines):
         return NO_TIMES
     fits, contradicted = [], False
@@ -162,7 +171,7 @@ def from_samples(
         return fits[0]
     if not fits:
         return CONTRADICTED if contradicted else NO_SAMPLES
-    # A measured clock error needs every sample to agree, while an unknown clock leaves few to check.
+    # A fit that measured the clock error has checked every sample, so it beats one that has not.
     measured = [fit for fit in fits if fit.clock_error_s is not None]
     if len(measured) == 1:
         return measured[0]
@@ -170,7 +179,10 @@ def from_samples(
 
 
 def from_parked_start(recording: Recording, sign: int | None, ripple_deg: float) -> OffsetFit | Obstacle:
-    """`ripple_deg`: how far this wafer was seen to stray from a steady turn, perhaps behind the encoder."""
+    """The offset from the sidecar's `stage_deg` and the azimuth at rest in the first frames.
+
+    `ripple_deg` is how far this wafer strays from a steady turn. The stage's encoder may not see that.
+    """
     stage_deg, parked = recording.file.sidecar.stage_deg, recording.parked
     if stage_deg is None:
         return Obstacle("no_offset", "its sidecar has no `stage_deg`")
@@ -185,7 +197,7 @@ def from_parked_start(recording: Recording, sign: int | None, ripple_deg: float)
     bound_deg = math.hypot(parked.bound_deg, 2 * ripple_deg)
     match = LineMatch(parked, parked.azimuth_deg - sign * stage_deg, bound_deg)
     matches = [match]
-    # Across a short ramp the stage can be followed into the next stretch, which shows the shadows.
+    # After a short ramp the stage angle is still known in the next line, which locates its shadows.
     if later and abs(ramp_deg := later[0].rate_deg_s * (later[0].start - parked.end)) < MAX_RAMP_DEG:
         moved_deg = ramp_deg / 2 + wrap(
             later[0].azimuth_deg - parked.azimuth_deg - ramp_deg / 2, parked.period_deg
@@ -200,6 +212,7 @@ def from_parked_start(recording: Recording, sign: int | None, ripple_deg: float)
 def as_measurement(
     fit: OffsetFit, source: str, start: float, end: float, shadows: Iterable[tuple[float, float]]
 ) -> OffsetMeasurement:
+    """`shadows` are the times at which holder shadows began and ended. They are kept as stage angles."""
     shadows_deg = []
     for first, last in shadows:
         middle = np.array((first + last) / 2)

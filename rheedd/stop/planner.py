@@ -1,7 +1,8 @@
-"""The one door to the stop logic. The daemon feeds it, and after each call publishes `take_events()`.
+"""The daemon's only way into the stop logic.
 
-Nothing moves unless a request, or `stop.always_at`, arms a stop. A request that is refused raises InputError
-and changes nothing.
+The daemon passes in requests, angles, recordings and stage samples, and publishes `take_events()` after each
+call. A stop is armed only by a request or by `stop.always_at`. A refused request raises InputError and
+changes nothing.
 """
 
 import math
@@ -10,10 +11,10 @@ from collections.abc import Iterable, Mapping
 from rheedd import messages
 from rheedd.errors import ConfigError, InputError
 from rheedd.messages import TIME_UNCERTAINTY_S, Json, PlannerStatus, Stop, StopAt, Video
-from rheedd.results import Analysis, Angle
+from rheedd.results import Analysis, Angle, Fit
 from rheedd.stop.aim import Aim, azimuth_of
 from rheedd.stop.align import Alignment
-from rheedd.stop.context import StopContext
+from rheedd.stop.context import WAFER_CHANGED, StopContext
 from rheedd.stop.obstacle import Obstacle
 from rheedd.stop.offset_measurement import RecordingFile
 from rheedd.stop.position import PositionStop
@@ -25,7 +26,7 @@ STANDING_TIMEOUT_S = 3600.0
 MAX_SAMPLE_AHEAD_S = 300.0
 PAIR_EVERY_S = 10.0
 PAIR_WHILE_ARMED_EVERY_S = 1.0
-QUIET_BEFORE_NOW_S = 0.5  # pairing takes milliseconds that `now` does not have
+QUIET_BEFORE_NOW_S = 0.5  # fitting the stage offset takes milliseconds, and would make `now` late
 
 NO_LEAD = (
     "a timed stop needs stop.latency_s and stop.deceleration_deg_s2: set them, or run `rheedd calibrate`"
@@ -45,12 +46,12 @@ class StopPlanner:
         delay_s: float = 0.0,
         memory: str | None = None,
     ) -> None:
-        """`delay_s` is `live.delay_s`: a lead that was measured under another is dropped."""
+        """`delay_s` is `live.delay_s`. `memory` is the text that `take_memory` gave before a restart."""
         _check(stop, directions)
         self._context = StopContext(stop, stage, delay_s, started_time, memory)
         self._directions, self._period_deg, self._boot_id = dict(directions), period_deg, boot_id
         self._stop: StopStateMachine | None = None
-        self._request: StopAt | None = None  # None for a standing stop, from `always_at`
+        self._request: StopAt | None = None  # None if the stop comes from `stop.always_at`
         self._asked: tuple[StopAt, StopStateMachine] | None = (
             None  # the latest request, which a retry may repeat
         )
@@ -71,31 +72,36 @@ class StopPlanner:
         delay_s: float = 0.0,
         new_picture: bool = False,
     ) -> None:
-        """`new_picture`: the model, crop or orientation changed, and perhaps what an azimuth means."""
+        """`new_picture` says that the model, crop or orientation changed, which may change every azimuth."""
         _check(stop, directions)
-        if (
-            self._stop
-            and self._stop.active
-            and (new_picture or stage.sign != self._context.offsets.settings.sign)
-        ):
-            self._stop.abandon("the configuration changed")
+        if new_picture or stage.sign != self._context.offsets.settings.sign:
+            self._abandon("the configuration changed")
         self._drop_standing("the configuration changed")
         self._context.configure(now, stop, stage, delay_s, new_picture)
         self._directions, self._period_deg, self._standing_paused = dict(directions), period_deg, False
         self._advance(now)
 
     def clock_stepped(self, now: float, step_s: float) -> None:
-        """No earlier time can be compared with a later one, so all that rests on times is given up."""
+        """Times from before and after the step cannot be compared, so the stop and the offset are dropped."""
         why = f"the daemon's clock jumped by {step_s:+.1f} s"
-        if self._stop and self._stop.active:
-            self._stop.abandon(why)
+        self._abandon(why)
         self._context.start_over(now, why)
         self._calibrate_until = -math.inf
 
+    def recorded_position(self, now: float) -> Fit:
+        """Where the newest recording left the wafer. It has no azimuth unless that recording is new."""
+        return self._context.recorded_position(now)
+
+    def axes_named(self, now: float, shift_deg: float) -> None:
+        """`rheedd name` has added `shift_deg` to every azimuth, so the stop and the offset are dropped."""
+        why = "the axes were named"
+        self._abandon(why)
+        self._context.shift_zero(now, shift_deg, why)
+        self._advance(now)
+
     def shut_down(self, now: float) -> None:
         self._standing_paused = True
-        if self._stop and self._stop.active:
-            self._stop.abandon("the daemon stopped")
+        self._abandon("the daemon stopped")
 
     def on_angle(self, now: float, angle: Angle, time_uncertainty_s: float = TIME_UNCERTAINTY_S) -> None:
         """`time_uncertainty_s` is infinite for a camera whose delay is not set."""
@@ -109,7 +115,7 @@ class StopPlanner:
         self._advance(now)
 
     def on_video(self, now: float, analysis: Analysis, file: RecordingFile) -> Video:
-        """A recording is history: it can set, confirm or void the offset, and never times a stop."""
+        """A recording can set, confirm or void the stage offset. It is too old to time a stop."""
         if file.revision > 1:
             self._context.offsets.withdraw(analysis.video)
         gained = self._context.add_video(now, analysis, file)
@@ -117,7 +123,7 @@ class StopPlanner:
         return Video(**dict(analysis), revision=file.revision, **gained)
 
     def handle(self, now: float, request: messages.Request) -> Json:
-        """The reply's fields, but for `ok` and `time`."""
+        """Returns the fields of the reply, except `ok` and `time`."""
         reply: Json = {}
         stop = None
         match request:
@@ -133,8 +139,7 @@ class StopPlanner:
                     raise InputError(f"time is {request.time - now:.0f} s ahead of the daemon's clock")
                 self._context.offsets.add_sample(now, request, direct=True)
             case messages.WaferRequest():
-                if self._stop and self._stop.active:
-                    self._stop.abandon("the wafer was changed, or the stage homed")
+                self._abandon(WAFER_CHANGED)
                 self._context.change_wafer(now, request.name)
                 reply = {"wafer": self._context.wafer}
             case messages.Calibrate():
@@ -149,7 +154,7 @@ class StopPlanner:
 
     def tick(self, now: float) -> None:
         self._advance(now)
-        stop = self._stop if self._stop and self._stop.active else None
+        stop = self._active
         every_s = PAIR_WHILE_ARMED_EVERY_S if isinstance(stop, PositionStop) else PAIR_EVERY_S
         stop_time = stop.message.stop_time if stop and stop.cancellable else None
         if abs(now - self._paired_time) >= every_s and (stop_time or math.inf) > now + QUIET_BEFORE_NOW_S:
@@ -157,14 +162,14 @@ class StopPlanner:
             self._advance(now)
 
     def next_deadline(self) -> float | None:
-        return self._stop.next_deadline() if self._stop and self._stop.active else None
+        return self._active.next_deadline() if self._active else None
 
     def take_events(self) -> list[Stop]:
         events, self._events = self._events, []
         return events
 
     def take_memory(self) -> str | None:
-        """The text to hand back after a restart, if it has changed."""
+        """The text to pass as `memory` after a restart, or None if it has not changed."""
         return self._context.take_memory()
 
     def status(self, now: float) -> PlannerStatus:
@@ -182,12 +187,20 @@ class StopPlanner:
             lead=lead.report(),
         )
 
+    @property
+    def _active(self) -> StopStateMachine | None:
+        return self._stop if self._stop and self._stop.active else None
+
+    def _abandon(self, why: str) -> None:
+        if self._active:
+            self._active.abandon(why)
+
     def _advance(self, now: float) -> None:
+        """Advances the stop. If none is active, it arms the standing stop of `stop.always_at`."""
         if self._stop:
             self._stop.advance(now)
         target = self._context.lead.settings.always_at
-        busy = self._stop and self._stop.active
-        if target is not None and not busy and not self._standing_paused and self._can_time(now):
+        if target is not None and not self._active and not self._standing_paused and self._can_time(now):
             self._request = None
             self._arm(now, StopAt(azimuth_deg=target, timeout_s=STANDING_TIMEOUT_S))
 
@@ -217,7 +230,10 @@ class StopPlanner:
             self._stop.cancel(why)
 
     def _repeated(self, now: float, request: StopAt) -> StopStateMachine | None:
-        """A retry may arrive after its stop was carried out or cancelled, and must not make a second one."""
+        """The stop that this request has armed already, if it is a client's retry.
+
+        A retry may arrive after its stop was carried out or cancelled, and must not arm a second one.
+        """
         if request.request_id is None or not self._asked:
             return None
         first, stop = self._asked

@@ -1,4 +1,4 @@
-"""A stop by position: name the stage angle to drive to, then see where the wafer came to rest."""
+"""A stop by position gives one stage angle to drive to, and then checks where the wafer came to rest."""
 
 import math
 from collections.abc import Callable
@@ -15,8 +15,8 @@ from rheedd.stop.state_machine import PLAN_SHARE, StopStateMachine
 from rheedd.stop.watch import SHADOW_MARGIN_DEG, SILENT_S
 
 SAME_POSITION_DEG = 0.01
-ARRIVED_DEG = 0.2  # by the stage's own samples
-NEAR_DEG = 2.0  # by the picture
+ARRIVED_DEG = 0.2  # the stage has arrived when its own samples are this close
+NEAR_DEG = 2.0  # a wafer this close to the target was probably driven there
 SETTLE_S = 2.0  # it takes the stage's samples this long to tell a change of speed from a slip
 REST_HOLD_S = 1.0
 DOUBT_HOLD_S = 4.0  # the picture may be late, and its estimate sharpens at rest
@@ -43,16 +43,14 @@ class PositionStop(StopStateMachine):
         stage_deg = self.message.stage_deg
         if stage_deg is None:
             raise InputError(f"stop {self.message.id} is {self.message.state}: {self.message.reason}")
-        if (
-            request.stage_deg is not None
-            and abs(wrap(request.stage_deg - stage_deg, 360)) > SAME_POSITION_DEG
-        ):
+        driven_deg = stage_deg if request.stage_deg is None else request.stage_deg
+        if abs(wrap(driven_deg - stage_deg, 360)) > SAME_POSITION_DEG:
             raise InputError(f"the plan has changed: the position is now {stage_deg:.2f}°")
         if self.acknowledged_time is None:
             self.acknowledged_time, self._move_pending = now, request.moving
 
     def give_way(self) -> None:
-        """Once acknowledged it only waits to measure, which must not hold up the next stop."""
+        """An acknowledged stop only waits to measure its error, so it is cancelled for the next one."""
         if self.active and self.acknowledged_time is not None:
             self.cancel("the next stop came before the wafer was seen at rest")
 
@@ -70,20 +68,24 @@ class PositionStop(StopStateMachine):
         return None
 
     def _plan(self, now: float) -> None:
-        if self.message.state == "planned" and isinstance(
-            held := self._position(now, self.message.stage_deg), Obstacle
-        ):
-            self._wait(held)
+        if self.message.state == "planned":
+            held = self._position(now, self.message.stage_deg)
+            if isinstance(held, Obstacle):
+                self._wait(held)
         if self.message.state == "armed":
             found = self._position(now, None)
             if isinstance(found, Obstacle):
                 self._wait(found)
             else:
-                self._planned_time = now
+                self._planned_time = self._context.move_planned_time = now
                 self._move("planned", stage_deg=found.stage_deg, uncertainty_deg=found.bound_deg)
 
     def _position(self, now: float, held_deg: float | None) -> Position | Obstacle:
-        """A held position stays as it is while the offset supports it: the stage may be on its way."""
+        """The stage angle for the target.
+
+        `held_deg` is one that was published already. It is kept while it is within the tolerance, because the
+        stage may be on its way there.
+        """
         best = self._context.offset(now, self.aim)
         if isinstance(best, Obstacle):
             return best
@@ -103,14 +105,13 @@ class PositionStop(StopStateMachine):
             steps = range(round(360 / self.aim.period_deg))
             choices = [fold(round(stage_deg + n * self.aim.period_deg, 3), 360) for n in steps]
             return Position(round(min(choices, key=self._drawbacks), 3), offset.uncertainty_deg)
-        if (
-            math.hypot(offset.uncertainty_deg, wrap(held_deg - stage_deg, self.aim.period_deg))
-            > tolerance_deg
-        ):
+        moved_deg = wrap(held_deg - stage_deg, self.aim.period_deg)
+        if math.hypot(offset.uncertainty_deg, moved_deg) > tolerance_deg:
             return Obstacle("contradiction", "newer evidence moved the stage offset")
         return Position(held_deg, offset.uncertainty_deg)
 
     def _drawbacks(self, stage_deg: float) -> tuple[bool, float]:
+        """Orders the equivalent axes: those in a holder's shadow come last, and then the nearest wins."""
         shadowed = any(
             abs(wrap(stage_deg - middle_deg, 360)) <= half_deg + SHADOW_MARGIN_DEG
             for middle_deg, half_deg in self._offsets.shadows_deg()

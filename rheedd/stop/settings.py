@@ -1,4 +1,4 @@
-"""The `stop:` and `stage:` sections of the configuration. Imports nothing heavier than pydantic."""
+"""The `stop:` and `stage:` sections of the configuration. Every command loads this, so it needs no numpy."""
 
 from typing import Literal
 

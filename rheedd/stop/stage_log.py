@@ -1,8 +1,8 @@
-"""The stage's own angles, in order of time, and what is known of their clock.
+"""The stage's own angles, in order of time, and how far their clock can be trusted.
 
-Arrival times check that clock. No sample can arrive before it was measured, and the quickest of a steady
-stream arrives just after. A batch, or a plugin's log, may be late by any amount, which shows nothing.
-So a sample that states no uncertainty is believed only as part of such a stream.
+Arrival times check that clock. A sample cannot arrive before it was measured, and the quickest sample of a
+steady stream arrives just after. A batch or a plugin's log may be late by any amount, so its arrival shows
+nothing. The time of a sample that states no uncertainty is therefore trusted only in a steady stream.
 """
 
 import math
@@ -31,10 +31,11 @@ class StageLog:
         self._rows: list[tuple[float, float, float, float]] = []  # time, angle, uncertainty, delay
         self._doubt_s = 0.0
         self._doubt_time = -math.inf
-        self._ahead_s, self._ahead_time = 0.0, -math.inf  # of samples that came before their own time
+        # how far samples were stamped ahead of their arrival
+        self._ahead_s, self._ahead_time = 0.0, -math.inf
 
     def add(self, now: float, sample: StageSample, direct: bool) -> bool:
-        """False if it repeats one that is held. `direct`: it came as a request, not from a log."""
+        """Returns False for a repeated sample. `direct` says that it came as a request, and not from a log."""
         stated_s = UNSTATED if sample.time_uncertainty_s is None else sample.time_uncertainty_s
         if sample.time - now > max(stated_s, 0.0):
             recent_s = self._ahead_s if now - self._ahead_time < AHEAD_LASTS_S else 0.0
@@ -52,7 +53,7 @@ class StageLog:
         return True
 
     def doubt(self, now: float, error_s: float) -> None:
-        """The clock was found this far off, so a later pairing at one speed must not take its word."""
+        """The clock was measured to be this far off. For a day, no sample's time counts as any better."""
         self._doubt_s, self._doubt_time = abs(error_s) * (abs(error_s) > MIN_DOUBT_S), now
 
     def clear(self) -> None:
@@ -91,7 +92,7 @@ class StageLog:
 
 
 def _at_best_s(row: tuple[float, float, float, float]) -> float:
-    """The uncertainty of a sample's time, should its arrival vouch for it."""
+    """The smallest uncertainty that this sample's time can be given."""
     _, _, stated_s, delay_s = row
     if stated_s != UNSTATED:
         return stated_s
@@ -99,13 +100,13 @@ def _at_best_s(row: tuple[float, float, float, float]) -> float:
 
 
 def _streams(times: Floats, delays_s: Floats) -> NDArray[np.intp]:
-    """A row of indices for every three samples in a row that came at the pace of their stamps."""
+    """The indices of every three consecutive samples that arrived at the pace of their time stamps."""
     paced = np.abs(np.diff(delays_s)) < PACE_SHARE * np.diff(times)
     return np.asarray(np.flatnonzero(paced[:-1] & paced[1:])[:, None] + np.arange(3))
 
 
 def _lag_s(times: Floats, delays_s: Floats) -> float:
-    """The smallest delay of the samples that came in a stream; 0 without one."""
+    """How far the stage's clock runs behind: the smallest delay in a stream, or 0 without a stream."""
     streams = _streams(times, delays_s)
     if not len(streams):
         return 0.0

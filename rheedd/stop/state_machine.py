@@ -1,4 +1,4 @@
-"""One arming is one stop: its states, their legal moves, and how it ends."""
+"""What the three kinds of stop share: their states, the legal transitions, and the ways to end."""
 
 import math
 from abc import ABC, abstractmethod
@@ -12,7 +12,8 @@ from rheedd.stop.obstacle import Obstacle
 
 ALL: tuple[StopMode, ...] = ("timed", "position", "align")
 
-# (from, to): the modes that may make that move, and when. No move leads back from `now`, so it is sent once.
+# For each (from, to): the modes that may make that transition, and when. None leads back from `now`, so the
+# stop signal is sent only once.
 TRANSITIONS: dict[tuple[StopState, StopState], tuple[tuple[StopMode, ...], str]] = {
     ("armed", "planned"): (ALL, "A pass or a position is known within the tolerance, or a first move is due"),
     ("planned", "planned"): (("timed", "align"), "Newer frames moved `stop_time`, or another move is due"),
@@ -39,11 +40,14 @@ ACTIVE = {source for source, _ in TRANSITIONS}
 
 # A plan is made with this share of the tolerance and kept with all of it, so that it does not flicker.
 PLAN_SHARE = 0.97
-LOOK_EVERY_S = 0.25  # silence is evidence too, so an active stop is looked at even when nothing arrives
+LOOK_EVERY_S = 0.25  # an active stop is checked this often, since frames may have stopped coming
 
 
 class StopStateMachine(ABC):
-    """Every change of `message` goes through the table, and is published."""
+    """One stop, from its arming to its end.
+
+    `message` is its present state. Every change is checked against TRANSITIONS, and published.
+    """
 
     def __init__(self, message: Stop, aim: Aim, publish: Callable[[Stop], None]) -> None:
         self.message = message
@@ -81,6 +85,7 @@ class StopStateMachine(ABC):
         self._move("cancelled", reason=reason, stop_time=None, stage_deg=None)
 
     def abandon(self, reason: str) -> None:
+        """Ends the stop. Once `now` has been sent it is too late to cancel, so the stop fails."""
         if self.cancellable:
             self.cancel(reason)
         else:
@@ -92,7 +97,7 @@ class StopStateMachine(ABC):
         )
 
     def _wait(self, obstacle: Obstacle) -> None:
-        """There is no plan, or no longer."""
+        """Notes what prevents a plan, and withdraws the plan if there is one."""
         self.waiting_for = obstacle
         if self.message.state == "planned":
             self._move(
@@ -100,7 +105,7 @@ class StopStateMachine(ABC):
             )
 
     def _finish_at(self, rest: Angle) -> None:
-        """The only way to `verified`."""
+        """Ends the stop with the wafer seen at `rest`. No other code sets `verified`."""
         if shortfall := self.aim.shortfall(rest):
             self._fail(shortfall, rest)
         else:
@@ -131,11 +136,11 @@ class StopStateMachine(ABC):
 
     @abstractmethod
     def acknowledge(self, now: float, request: Stopped) -> None:
-        """The controller says `stopped`. Raises InputError if there was nothing to act on."""
+        """Takes the controller's `stopped` request. Raises InputError if there was nothing to act on."""
 
     @abstractmethod
     def _obstacle(self, now: float) -> Obstacle | None:
-        """Why there can be no plan at this moment."""
+        """What prevents a plan at this moment, if anything."""
 
     @abstractmethod
     def _advance(self, now: float) -> None: ...

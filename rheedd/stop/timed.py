@@ -1,4 +1,4 @@
-"""A timed stop: send `now` early by the lead, from a live lock only, then measure where the wafer rests."""
+"""A timed stop sends `now` early by the lead, and then measures where the wafer rests. It needs a live lock."""
 
 import math
 from collections.abc import Callable
@@ -42,7 +42,7 @@ UNKNOWN_DELAY = Obstacle(
 
 @dataclass(frozen=True)
 class Pass:
-    """The ideal moment to send `now`, by one estimate."""
+    """One pass of the target through the beam. `time` is the ideal moment to send `now` for it."""
 
     time: float
     bound_deg: float
@@ -103,7 +103,7 @@ class TimedStop(StopStateMachine):
         self._move("planned", stop_time=found.time, uncertainty_deg=found.bound_deg)
 
     def _follow(self, now: float) -> None:
-        """Keeps to the planned pass while the newest estimate supports it. `now` repeats the last plan."""
+        """Updates the planned pass from the newest estimate, and sends `now` when it is due."""
         stop_time = self.message.stop_time
         assert stop_time is not None
         found = self._pass_near(now, stop_time)
@@ -111,7 +111,7 @@ class TimedStop(StopStateMachine):
             return self._wait(found)
         slip_deg = abs(stop_time - found.time) * found.speed_deg_s
         bound_deg = found.bound_deg + slip_deg
-        # Whoever acts late adds to the error, so only what the bound leaves of the tolerance is theirs.
+        # A late controller adds to the error, so the signal expires when the tolerance is used up.
         expires = stop_time + (self.aim.tolerance_deg - bound_deg) / found.speed_deg_s
         in_time = max(now, stop_time) + DELIVERY_S / 2 <= expires
         holds = in_time and slip_deg <= MAX_SLIP_SHARE * self.aim.tolerance_deg
@@ -141,7 +141,7 @@ class TimedStop(StopStateMachine):
         first += math.ceil((earliest - first) / every_s) * every_s
         times = [first + n * every_s for n in range(round(360 / self.aim.period_deg))]
         if first >= self.deadline:
-            # What held the stop up until it was too late is the real cause.
+            # If something held the stop up until it was too late, that is the real cause.
             return self.waiting_for or NO_PASS
         clear = (
             time
@@ -195,6 +195,9 @@ class TimedStop(StopStateMachine):
         return estimate.time + to_go_deg / speed, self.aim.period_deg / speed
 
     def _judge(self, time: float, estimate: LiveEstimate, travel: Travel, share: float) -> Pass | Obstacle:
+        """The pass, if its 95% bound is within that share of the tolerance. Otherwise the largest term is
+        named.
+        """
         speed = abs(estimate.rate_deg_s)
         unseen_s = abs(time - estimate.time) + travel.duration_s
         parts = {
@@ -235,6 +238,7 @@ class TimedStop(StopStateMachine):
             self._fail(live.why_not_at_rest(now))
 
     def _measure(self, sent: Pass, rest: Angle, since: float) -> None:
+        """Ends the stop, and keeps the angle travelled after `now` as a trial of the lead."""
         assert self.message.stop_time is not None and rest.uncertainty_deg is not None
         speed, error_deg = sent.speed_deg_s, self.aim.error_deg(rest)
         beyond_deg = math.copysign(1, sent.estimate.rate_deg_s) * error_deg
@@ -242,7 +246,7 @@ class TimedStop(StopStateMachine):
         period_deg = min(self.aim.period_deg, rest.period_deg)
         if not sent.travel.angle_deg and travel_deg < -SAME_PASS_DEG:
             travel_deg += period_deg
-        # With no guess at the lead, only the time it took rules out one more period of travel.
+        # With no lead to go by, the wafer may have gone one more period. Only the time taken rules that out.
         if sent.travel.angle_deg or speed * (since - sent.time) < travel_deg + period_deg:
             jitter_deg = 2 * self._context.lead.settings.latency_jitter_s * speed
             bound_deg = math.hypot(sent.estimate.bound_deg, rest.uncertainty_deg, jitter_deg, FINE_SHIFT_DEG)
@@ -251,7 +255,7 @@ class TimedStop(StopStateMachine):
         self._finish_at(rest)
 
     def _learn_lead(self) -> None:
-        """A stop that nobody acknowledged may have been made by hand."""
+        """Only an acknowledged stop is learned from, because any other may have been made by hand."""
         if self._trial and self.acknowledged_time is not None:
             self._context.add_trial(self._trial, self.message.calibration)
             self._trial = None

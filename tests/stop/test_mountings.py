@@ -3,6 +3,7 @@
 import pytest
 
 from rheedd.messages import Stage, WaferRequest
+from rheedd.results import Angle
 from tests.stop.rig import Rig
 
 STILL = ((0, 0),)
@@ -119,3 +120,47 @@ def test_so_does_one_that_lost_the_wafer_and_cannot_tell(rig):
     rig.offset, rig.picture = rig.offset + 50, {}
     rig.run(5)
     assert isinstance(rig.position(), str)
+
+
+def recorded_deg(rig):
+    """The position from which `rheedd name` would start."""
+    return rig.control.recorded_position(rig.now).azimuth_deg
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"file": {"seen_before": True}}, {"age_s": 700}, {"partial": True}, {"file": {"sidecar_unread": True}}],
+)
+def test_a_recording_that_is_not_new_is_not_the_present_position(rig, options):
+    land(rig, **options)
+    assert recorded_deg(rig) is None
+
+
+@pytest.mark.parametrize("options", [{"file": {"seen_before": True}}, {"age_s": 200}])
+def test_a_copy_or_an_earlier_recording_does_not_replace_the_present_position(rig, options):
+    land(rig)
+    rig.offset += 90
+    land(rig, **options)
+    assert recorded_deg(rig) == pytest.approx(57)
+    land(rig)
+    assert recorded_deg(rig) == pytest.approx(147)
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        lambda rig: rig.ask(WaferRequest()),
+        lambda rig: rig.ask(Stage(angle_deg=0.0, time=rig.now, homed=True)),
+        lambda rig: rig.run(600),
+        lambda rig: land(rig, partial=True),
+        lambda rig: rig.position(),
+        lambda rig: rig.control.on_angle(rig.now, Angle(frame_time=rig.now, moving=True)),
+    ],
+    ids=["wafer", "homing", "age", "unfinished recording", "stop by position", "live picture"],
+)
+def test_the_recorded_position_ends_when_the_wafer_may_have_moved(rig, event):
+    land(rig)
+    rig.now += 10
+    assert recorded_deg(rig) == pytest.approx(57)
+    event(rig)
+    assert recorded_deg(rig) is None
