@@ -77,14 +77,14 @@ def stage_samples(since: float) -> list[dict[str, Any]]:
         angles, homings = _from_export(folder)
     samples: list[dict[str, Any]] = [{"time": t, "angle_deg": angle} for t, angle in angles if t > since]
     for homing in homings:
-        # It travels with the first sample after it, which is returned exactly once.
+        # A homing is flagged on the first sample after it, so that it is reported exactly once.
         if next((t for t, _ in angles if t >= homing), since) > since:
             next(sample for sample in samples if sample["time"] >= homing)["homed"] = True
     return [sample | {"time_uncertainty_s": _options.clock_uncertainty_s} for sample in samples]
 
 
 def _filled(rows: Rows, until: float) -> Iterator[Row]:
-    """The rows, and the value that Molly saw again at each poll in between, and on until `until`."""
+    """The rows, with each value repeated at every poll until the next row, and the last one until `until`."""
     for (start, value), (end, _) in pairwise([*rows, (until, math.nan)]):
         yield start, value
         polls = round((end - start) / POLL_S)
@@ -112,7 +112,9 @@ class Unfinished(Exception):
 
 
 def _from_data_log(folder: Path, since: float) -> tuple[Rows, list[float]]:
-    """A bad hour is passed over. It is raised only while no later hour gives anything new."""
+    """The angles and the homings. A bad hour is passed over; its error is raised only if nothing newer
+    follows.
+    """
     now = time.time()
     oldest = now - MAX_HOURS * HOUR_S
     # The hour before `since` is read too, since only it tells whether the next one starts with a change.
@@ -230,9 +232,8 @@ def _read_hour(hour: Hour, variable: str | None) -> Rows:
         rows[0] = rows[0][0] - DAY_S, rows[0][1]
     times = [hour.start, *(t for t, _ in rows[1:]), hour.start + HOUR_S]
     finite = all(math.isfinite(t + value) for t, value in rows)
-    if not finite or not all(
-        a <= b + POLL_S for a, b in [*pairwise(times), *pairwise(t for t, _ in rows[:2])]
-    ):
+    ordered = all(a <= b + POLL_S for a, b in [*pairwise(times), *pairwise(t for t, _ in rows[:2])])
+    if not finite or not ordered:
         raise ValueError(f"{hour.binary} does not match its header: the times of {variable} are not in order")
     return rows
 
@@ -266,9 +267,8 @@ def _read_export(path: Path, modified_ns: int, start: float) -> Rows:
             elapsed_s, value = (float(cell.strip('"')) for cell in line.split("\t")[:2])
         except ValueError:
             elapsed_s = value = math.nan
-        if not (rows[-1][0] - start - 1e-3 if rows else 0) <= elapsed_s <= 30 * DAY_S or not math.isfinite(
-            value
-        ):
+        earliest_s = rows[-1][0] - start - 1e-3 if rows else 0
+        if not earliest_s <= elapsed_s <= 30 * DAY_S or not math.isfinite(value):
             raise ValueError(
                 f"{path}, line {number}: expected rising elapsed seconds, a tab and a value, "
                 f"with decimal points, not {line[:60]!r}"

@@ -49,7 +49,7 @@ Json = Dict[str, Any]
 
 
 class ClientError(Exception):
-    """Whatever the kind, do not take the wafer to be aligned."""
+    """The base of the client's errors. After any of them, the wafer may not be aligned."""
 
 
 class NoDaemon(ClientError):
@@ -111,7 +111,7 @@ def _use_keys(socket: zmq.Socket[bytes], key_file: str | Path) -> None:
 
 
 class _DaemonClock:
-    """Every reply is a probe, and the quickest recent one is believed."""
+    """Estimates the daemon's clock from the time in each reply. The quickest recent round trip counts."""
 
     def __init__(self) -> None:
         self._daemon = self._counter = self._wall = 0.0
@@ -337,7 +337,7 @@ class Client:
 
     def _subscribed(self, *topics: str) -> zmq.Socket[bytes]:
         socket = connect(self._context, zmq.SUB, self._events, self._key_file)
-        for topic in (*topics, "status"):  # last, so that its arrival proves the others
+        for topic in (*topics, "status"):  # once a `status` arrives, the earlier topics are subscribed too
             socket.subscribe(topic)
         return socket
 
@@ -371,7 +371,7 @@ class Client:
                 raise
 
     def _arm(self, fields: Json) -> Json:
-        """A stop whose signal has left ends within seconds, so it is waited for."""
+        """If the last stop has sent its signal, it ends within seconds, so this waits for it."""
         deadline = time.perf_counter() + CONFIRM_S
         while True:
             ending = (self.status().get("stop") or {}).get("state") == "now"
@@ -385,7 +385,7 @@ class Client:
     def _states(
         self, socket: zmq.Socket[bytes], boot_id: str, stop_id: str, deadline: float
     ) -> Iterator[Json]:
-        """Each new state once, but never one that a message already here has overtaken."""
+        """Yields each new state of the stop once. It skips a state if a newer one has arrived already."""
         latest: Json | None = None
         unseen = False
         while True:
@@ -420,7 +420,7 @@ class Client:
 
 
 def _can_look(status: Json) -> bool:
-    """Whether live frames come, or are expected and there is no offset to go by instead."""
+    """Whether to align: live frames are coming, or they are expected and there is no stage offset."""
     if "live" not in status:  # a daemon that cannot align
         return False
     return bool(status["live"] or ("live" in status["health"] and not status["offset"]))
@@ -524,7 +524,7 @@ def for_command_line(text: str) -> str:
 
 
 def _printable(text: str) -> str:
-    """A wafer's or a file's name must not reach a terminal as control codes."""
+    """Replaces control codes, which a wafer's or a file's name could otherwise send to the terminal."""
     return "".join(char if char.isprintable() else "?" for char in text)
 
 
@@ -547,9 +547,8 @@ def signal_stop(
 ) -> None:
     """Timed: ends the process at the moment to stop. By position: prints the stage angle."""
     timed = mode == "timed"
-    event = (client.wait_for_signal if timed else client.position_of)(
-        target(client, azimuth), timeout_s, **options
-    )
+    wait = client.wait_for_signal if timed else client.position_of
+    event = wait(target(client, azimuth), timeout_s, **options)
     if acknowledge and timed:
         client.request("stopped", id=event["id"])
     plain = "now" if timed else f"{event['stage_deg']:.3f}"
@@ -599,7 +598,7 @@ def _describe_error(stop: Json) -> str:
 
 
 def target(client: Client, azimuth: str) -> float | str:
-    """A direction may be named `110`, so names come before numbers."""
+    """The azimuth as a name or a number. Names are tried first, because a direction may be named `110`."""
     if azimuth in client.status().get("directions", {}):
         return azimuth
     try:
@@ -621,7 +620,7 @@ def split_command(command: str, needs: str = "") -> list[str]:
 
 
 def run_program(words: list[str]) -> None:
-    """Its output goes to standard error, so that it cannot be taken for ours."""
+    """Sends the program's output to standard error, so that it is not mixed with rheedd's own."""
     try:
         code = subprocess.run(words, stdout=sys.stderr, check=False).returncode
     except OSError as error:
@@ -634,11 +633,8 @@ def report_failure(error: ClientError, as_json: bool) -> tuple[str, int]:
     """Prints the JSON form, if that is wanted. Returns the message and the exit code."""
     message = for_command_line(str(error))
     if as_json:
-        print(
-            json.dumps(
-                {**(error.stop if isinstance(error, NotStopped) else {}), "ok": False, "error": message}
-            )
-        )
+        stop = error.stop if isinstance(error, NotStopped) else {}
+        print(json.dumps({**stop, "ok": False, "error": message}))
     return _printable(message), EXIT_NO_STOP if isinstance(error, (NotStopped, Refused)) else EXIT_FAILED
 
 

@@ -65,6 +65,7 @@ def _surface(value: str) -> str:
 
 
 def connectable(address: str) -> str:
+    """The address at which this machine reaches a socket that is bound to `address`."""
     return re.sub(r"^tcp://(\*|0\.0\.0\.0|\[::\]):", "tcp://127.0.0.1:", address)
 
 
@@ -104,17 +105,10 @@ class ZmqSettings(Section):
     keys: Located | None = None
     client_key: Located | None = None
 
-    @property
-    def events_to_connect(self) -> str:
-        return connectable(self.events)
-
-    @property
-    def control_to_connect(self) -> str:
-        return connectable(self.control)
-
-    @property
-    def key_to_connect(self) -> Path | None:
-        return self.client_key or (self.keys / f"{LOCAL_CLIENT}.key" if self.keys else None)
+    def to_connect(self) -> tuple[str, str, Path | None]:
+        """The two addresses and the key file with which a command connects: the arguments of `Client`."""
+        key_file = self.client_key or (self.keys / f"{LOCAL_CLIENT}.key" if self.keys else None)
+        return connectable(self.events), connectable(self.control), key_file
 
 
 class PluginSettings(Section):
@@ -155,11 +149,8 @@ class Config(Section):
         if not isinstance(given, dict):
             raise ValueError("should be lines of `key: value`")
         sections: dict[str, Any] = {name: {} for name in ("watch", "live", "zmq", "stop", "stage")}
-        if (
-            isinstance(surface := given.get("surface"), str)
-            and surface in SURFACES
-            and not given.get("model")
-        ):
+        surface = given.get("surface")
+        if isinstance(surface, str) and surface in SURFACES and not given.get("model"):
             sections["directions"] = SURFACES[surface].directions  # a lab's own model has its own zero
         return sections | {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
 

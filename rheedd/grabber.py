@@ -1,6 +1,6 @@
-"""The RHEED PC's side: screen frames go to the daemon, or into a video, timed by the daemon's clock.
+"""Runs on the RHEED PC. It sends screen frames to the daemon, or records them, with the daemon's times.
 
-Frames are timed with `time.perf_counter()`, which is fine on Windows too and never jumps.
+Frames are first timed with `time.perf_counter()`, which is precise on Windows too and never jumps.
 """
 
 import threading
@@ -42,8 +42,6 @@ HANDSHAKE_FAILED = (
 
 @dataclass(frozen=True)
 class DaemonAddresses:
-    """Where it listens."""
-
     frames: str
     control: str
     key_file: Path | None
@@ -62,7 +60,7 @@ class Sync:
 
 
 def synchronise(daemon: DaemonAddresses) -> Sync | None:
-    """None if the daemon does not answer."""
+    """Measures the daemon's clock. Returns None if the daemon does not answer."""
     with Client(control=daemon.control, key_file=daemon.key_file) as client:
         try:
             return _against_counter(*client.clock())
@@ -95,7 +93,7 @@ def send(frames: Frames, daemon: DaemonAddresses, warn: Warn) -> int:
 def record(
     frames: Frames, folder: Path, daemon: DaemonAddresses, notes: Sidecar, delay_s: float | None, warn: Warn
 ) -> Path:
-    """The video is hidden until it is whole, and by then its sidecar is there."""
+    """Writes the video under a hidden name, then its sidecar, and only then gives the video its real name."""
     sync = synchronise(daemon)
     if sync is None:
         warn(f"{_no_answer(daemon)}, so `start_time` is by this clock, and uncertain")
@@ -177,7 +175,7 @@ class _FrameSocket:
 
     def keep_connected(self) -> None:
         self._read_monitor()
-        # A link that went dead without a word is given up too, but a slow one gets more time.
+        # A connection that silently died is opened again too, but later, since it may only be slow.
         if time.perf_counter() - self._progress_at > (RETRY_S if self._refused else DEAD_LINK_S):
             self.refusal = self.refusal if self._refused else None  # nothing listens there any longer
             self._socket.disable_monitor()

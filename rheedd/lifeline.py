@@ -1,4 +1,4 @@
-"""Ties a group of processes to this one, so that none of them outlives it. Linux only."""
+"""Kills a group of child processes when this process ends, however it ends. Linux only."""
 
 import fcntl
 import os

@@ -196,7 +196,9 @@ def event(body: BaseModel, *, boot_id: str, seq: int, time: float) -> Json:
 
 
 class Input(BaseModel):
-    """A misspelt key is refused: ignoring `"mod": "position"` would arm the other kind of stop."""
+    """The base of all requests. Unknown keys are refused: ignoring `"mod": "position"` would arm a timed
+    stop.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
 
@@ -318,7 +320,7 @@ def _requests() -> TypeAdapter[Request]:
 
 
 def _faults(error: ValidationError, skip: int) -> str:
-    """One fault a key, and short: the message quotes input that may be anything."""
+    """At most one short message for each key. They are cut, because they quote input of any length."""
     faults: dict[str, str] = {}
     for fault in error.errors():
         key = str(fault["loc"][skip])[:MAX_NAME] if len(fault["loc"]) > skip else "request"

@@ -1,1 +1,1 @@
-"""Thin commands. Heavy libraries are imported inside each, so that all of them start quickly."""
+"""The commands. Each imports its large libraries inside its function, so that all of them start quickly."""

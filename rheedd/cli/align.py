@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rheedd import client as shared
-from rheedd.cli.control import Azimuth, Period, Tolerance, checked, connected
+from rheedd.cli.connection import Azimuth, Period, Tolerance, checked, connected
 from rheedd.cli.options import AsJson, ConfigFile
 
 _split = partial(shared.split_command, needs="{stage_deg}")

@@ -51,7 +51,7 @@ def analyze(
 
     Exits with 1 if one cannot be read, else with 3 if one gives no lock.
     """
-    # Read as numpy loads. On matrices this small, its threads would only spin.
+    # numpy reads this when it is imported. On matrices this small, more threads would only waste time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from rheedd.analysis import NETWORK_THREADS, Analyzer
     from rheedd.config import load_config

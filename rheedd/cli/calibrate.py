@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rheedd.cli.control import NoStop, checked, connected
+from rheedd.cli.connection import NoStop, checked, connected
 from rheedd.cli.options import ConfigFile
 from rheedd.client import Client, ClientError, NotStopped, describe_lead, run_program, split_command, target
 from rheedd.errors import RheeddError
@@ -64,27 +64,24 @@ def calibrate(
                 print(f"Trial {number + 1} of {stops}: set the wafer turning; {then}.", flush=True)
                 done = _try(client, azimuth, stop, timeout) if stop else _watch(client, events, timeout)
             lead = client.status()["lead"]
-            if done["error_deg"] is None or lead == before:
-                why = (
-                    done["reason"]
-                    if done["error_deg"] is None
-                    else "it turned too far; start at a lower speed"
-                )
-                raise NoStop(f"the trial could not be measured: {why}")
+            if done["error_deg"] is None:
+                raise NoStop(f"the trial could not be measured: {done['reason']}")
+            if lead == before:
+                raise NoStop("the trial could not be measured: it turned too far; start at a lower speed")
             print(f"  It came to rest {done['error_deg']:+.2f}° off. Lead: {describe_lead(lead)}.")
     print("\nThe daemon keeps this lead, until you edit stop.latency_s or stop.deceleration_deg_s2.")
 
 
 @contextmanager
 def _trial_offered(client: Client, timeout_s: float, restart: bool) -> Iterator[Events]:
-    """Within the block, the next timed stop is a trial. Yields the events from before that offer on."""
+    """Within the block, the next timed stop is a trial. Yields the events, starting just before the block."""
     events = client.events("stop")
     first = next(events)
     client.request("calibrate", timeout_s=timeout_s, restart=restart)
     try:
         yield chain([first], events)
     except BaseException:
-        with suppress(ClientError):  # or a later stop, meant in earnest, would be a trial
+        with suppress(ClientError):  # or the next real stop would be taken for a trial
             client.request("calibrate", timeout_s=0)
         raise
 
@@ -97,9 +94,9 @@ def _watch(client: Client, events: Events, timeout_s: float) -> dict[str, Any]:
         if event["boot_id"] != boot_id:
             raise RheeddError("the daemon restarted")
         if topic == "stop" and event["calibration"]:
-            deadline = float("inf")  # the stop has its own
+            deadline = float("inf")  # the stop has its own time-out
             if event["state"] == "now":
-                client.request("stopped", id=event["id"])  # on the operator's word: `stop-at` does not
+                client.request("stopped", id=event["id"])  # `stop-at` does not acknowledge by itself
             elif event["state"] in ("done", "failed"):
                 return event
             elif event["state"] not in ("armed", "planned"):
@@ -109,7 +106,7 @@ def _watch(client: Client, events: Events, timeout_s: float) -> dict[str, Any]:
 
 
 def _try(client: Client, azimuth: str, stop: Callable[[], object], timeout_s: float) -> dict[str, Any]:
-    """A trial that misses has still measured the lead."""
+    """Arms one trial and returns its last event. A trial that misses has still measured the lead."""
     try:
         return client.stop_at(target(client, azimuth), stop, timeout_s)
     except NotStopped as error:

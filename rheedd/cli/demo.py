@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rheedd.angles import DEG_S_PER_RPM, fold, wrap
-from rheedd.cli.control import NoStop
+from rheedd.cli.connection import NoStop
 
 if TYPE_CHECKING:
     from rheedd.client import Client

@@ -62,10 +62,7 @@ def grab(
         raise typer.BadParameter(
             "--delay, --wafer and --stage-deg go with --record; live frames use `live.delay_s`"
         )
-    if any(
-        number is not None and not math.isfinite(number)
-        for number in (record, fps, seconds, delay, stage_deg)
-    ):
+    if not all(math.isfinite(number or 0) for number in (record, fps, seconds, delay, stage_deg)):
         raise typer.BadParameter("a number must be finite")
     try:
         notes = Sidecar(wafer=wafer, stage_deg=stage_deg)
@@ -98,10 +95,11 @@ def _daemon(
     def on_host(address: str) -> str:
         return f"tcp://{host}:{address.rpartition(':')[2]}" if host else connectable(address)
 
+    *_, configured_key = config.zmq.to_connect()
     return DaemonAddresses(
         frames=frames or on_host(config.live.listen or DEFAULT_FRAMES),
         control=control or on_host(config.zmq.control),
-        key_file=key or config.zmq.key_to_connect,
+        key_file=key or configured_key,
     )
 
 
@@ -117,7 +115,7 @@ def _region(text: str | None) -> "Region | None":
 
 
 def _on_interrupt() -> threading.Event:
-    """Set by Ctrl-C, so that a recording is finished and not thrown away."""
+    """An event that Ctrl-C sets, so that a recording is finished and not thrown away."""
     stop = threading.Event()
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: stop.set())
@@ -125,7 +123,7 @@ def _on_interrupt() -> threading.Event:
 
 
 class _Warnings:
-    """Prints each at most once a minute."""
+    """Prints each warning at most once a minute."""
 
     def __init__(self) -> None:
         self._printed: dict[str, float] = {}

@@ -27,39 +27,11 @@ SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 UNIX_TIME = re.compile(r"[0-9]{9,10}(\.[0-9]*)?|0")
 WHEN = "A local date and time (2027-01-02 or 2027-01-02T14:30), or an age (90m, 12h, 7d)."
 HEADINGS = ("Time", "Wafer", "What", "Outcome", "Angle", "Detail")
-CSV_COLUMNS = (
-    *(
-        "kind",
-        "wafer",
-        "video",
-        "status",
-        "azimuth_deg",
-        "time_s",
-        "rate_deg_s",
-        "uncertainty_deg",
-        "period_deg",
-    ),
-    *(
-        "revision",
-        "stage_offset_deg",
-        "id",
-        "mode",
-        "state",
-        "target_deg",
-        "stage_deg",
-        "error_deg",
-        "reason",
-    ),
-    *(
-        "mounting",
-        "reconstruction",
-        "strain_percent",
-        "spacing_px",
-        "streak_width_px",
-        "offcut_deg",
-        "wobble_deg",
-    ),
-)
+FIT_COLUMNS = ("status", "azimuth_deg", "time_s", "rate_deg_s", "uncertainty_deg", "period_deg")
+VIDEO_COLUMNS = ("video", *FIT_COLUMNS, "revision", "stage_offset_deg")
+STOP_COLUMNS = ("id", "mode", "state", "target_deg", "stage_deg", "error_deg", "reason")
+SURFACE_COLUMNS = ("mounting", "reconstruction", "strain_percent", "spacing_px", "streak_width_px")
+CSV_COLUMNS = ("kind", "wafer", *VIDEO_COLUMNS, *STOP_COLUMNS, *SURFACE_COLUMNS, "offcut_deg", "wobble_deg")
 
 
 class Kind(StrEnum):
@@ -171,9 +143,8 @@ def _video(video: Entry) -> tuple[str, ...]:
     angle, details = "-", [*_surface(video), video["reason"], *video["warnings"]]
     if video["azimuth_deg"] is not None:
         angle = f"{video['azimuth_deg']:.2f}° ± {video['uncertainty_deg']:.2f}°"
-        details.insert(
-            0, f"{video['rate_deg_s'] / DEG_S_PER_RPM:+.3f} rpm" if video["rate_deg_s"] else "at rest"
-        )
+        rpm = video["rate_deg_s"] / DEG_S_PER_RPM
+        details.insert(0, f"{rpm:+.3f} rpm" if rpm else "at rest")
     return video["video"], video["status"], angle, "; ".join(filter(None, details))
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from rheedd.cli.control import Azimuth, connected
+from rheedd.cli.connection import Azimuth, connected
 from rheedd.cli.options import AsJson, ConfigFile
 from rheedd.client import target
 

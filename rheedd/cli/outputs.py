@@ -1,4 +1,4 @@
-"""The check of a file that a command is to write: made before the work, so that no work or data is lost."""
+"""Checks a file that a command is to write. The check comes before the work, so no work or data is lost."""
 
 import os
 import tempfile

@@ -20,7 +20,8 @@ def run(config_file: ConfigFile = None) -> None:
     It logs to standard output: JSON lines, or readable lines on a terminal. SIGHUP reloads the configuration.
     """
     refuse_windows()
-    # Until the daemon listens for it. Death by SIGHUP looks clean to systemd, which would not start it again.
+    # SIGHUP is ignored until the daemon listens for it. systemd takes death by SIGHUP for a clean exit, and
+    # would not restart the daemon.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     from rheedd.daemon.main import run_daemon
 

@@ -1,16 +1,34 @@
-"""`rheedd status --watch`."""
+"""`rheedd status`: the daemon's state, once or continuously."""
 
 import json
 import sys
 from contextlib import nullcontext, suppress
+from typing import Annotated
 
-from rheedd.client import Client, NoDaemon, describe
+import typer
+
+from rheedd.cli.connection import connected
+from rheedd.cli.options import AsJson, ConfigFile
+from rheedd.client import Client, NoDaemon, describe, show_status
 
 REDRAW_EVERY_S = 0.1
 
 
-def follow(client: Client, as_json: bool) -> None:
-    """Redraws on a terminal, and otherwise prints each second. It outlasts a restart of the daemon."""
+def status(
+    watch: Annotated[bool, typer.Option("--watch", help="Keep showing it, until Ctrl-C.")] = False,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the daemon's health, the angle, the stage offset and the latest stop."""
+    with connected(config, as_json) as client:
+        if watch:
+            _follow(client, as_json)
+        else:
+            show_status(client, as_json)
+
+
+def _follow(client: Client, as_json: bool) -> None:
+    """Redraws on a terminal, and otherwise prints each second. It keeps going if the daemon restarts."""
     from rich.live import Live
     from rich.text import Text
 

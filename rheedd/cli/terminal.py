@@ -1,4 +1,4 @@
-"""Notes and tables, with the names in them kept as plain text."""
+"""Prints notes and tables. Control codes in the names of files and wafers never reach the terminal."""
 
 import sys
 from collections.abc import Sequence

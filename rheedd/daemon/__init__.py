@@ -1,1 +1,1 @@
-"""The daemon: its loop, watcher, ledger, sockets, hooks and systemd protocol."""
+"""The daemon. `main.py` shows how its parts are connected."""

@@ -1,4 +1,4 @@
-"""Tests an installation part by part, beside a running daemon or without one. It leaves no file behind."""
+"""`rheedd check`: tests an installation part by part, with or without a running daemon. It writes no file."""
 
 import os
 import shutil
@@ -21,7 +21,7 @@ from rheedd.daemon.store.ledger_format import reading
 from rheedd.daemon.store.rows import Rows
 from rheedd.daemon.supervisor import PLUGIN_START_S
 from rheedd.daemon.watch.folder import Folder
-from rheedd.daemon.workers.model_file import Optics, load_model
+from rheedd.daemon.workers.model_file import load_model, read_model
 from rheedd.errors import RheeddError
 from rheedd.messages import Json
 
@@ -71,7 +71,7 @@ class InstallationCheck:
 
         from rheedd.track.verdict import Setup
 
-        model = load_model(self._config, Optics.of(self._config).model_bytes)
+        model = load_model(self._config, read_model(self._config))
         preparation = model.info.preparation
         model.probabilities(np.ones((1, preparation.height, preparation.width), np.uint16))
         self._period_deg = Setup(model.info, self._config.surface).period_deg()
@@ -86,7 +86,8 @@ class InstallationCheck:
         yield from (("FAULT", str(row)) for row in damaged)
         if verdict != "ok":
             yield "FAULT", f"the ledger is damaged ({verdict}); restore it from a backup, or move it away"
-        yield self._room(state_dir, "state_dir") or ("ok", f"{state_dir} holds results of {videos} videos")
+        self._check_writable(state_dir, "state_dir")
+        yield "ok", f"{state_dir} holds results of {videos} videos"
 
     def _watch(self) -> Iterator[Remark]:
         watch = self._config.watch
@@ -96,13 +97,14 @@ class InstallationCheck:
         try:
             folder.scan()
         except OSError as error:
-            yield "FAULT", f"{folder.root}: {error.strerror}; mount the share, or set watch.directory"
-            return
+            raise RheeddError(
+                f"{folder.root}: {error.strerror}; mount the share, or set watch.directory"
+            ) from error
         for problem in folder.unreadable:
             yield "FAULT", f"{problem}; let the daemon's user read it"
         yield "ok", f"{len(folder)} recordings in {folder.root}"
-        if watch.reports and (problem_with_room := self._room(watch.reports, "watch.reports")):
-            yield problem_with_room
+        if watch.reports:
+            self._check_writable(watch.reports, "watch.reports")
 
     def _keys(self) -> Iterator[Remark]:
         if self._config.zmq.keys is None:
@@ -120,7 +122,7 @@ class InstallationCheck:
         if not self._running:
             with Sockets(None) as sockets:
                 for address in wanted:
-                    if not address.startswith("ipc://"):  # that would leave files which are ours alone
+                    if not address.startswith("ipc://"):  # binding it would leave files that this user owns
                         sockets.bind(zmq.PAIR, address, max_bytes=0)
         yield "ok", ", ".join(wanted)
 
@@ -134,16 +136,14 @@ class InstallationCheck:
             source = LiveSource(live.source, live.delay_s, self._config.fps)
             frame = source.read(FRAME_WAIT_S)
             source.close()
-            yield (
-                ("ok", f"{source.name} gives frames")
-                if frame
-                else ("FAULT", f"{source.problem}; see live.source")
-            )
+            if frame is None:
+                raise RheeddError(f"{source.problem}; see live.source")
+            yield "ok", f"{source.name} gives frames"
 
     def _stop(self) -> Iterator[Remark]:
         with reading(self._config.state_dir) as db:
             memory = Rows(db).memory().get(PLANNER_MEMORY)
-        lead = new_planner(self._config, self._period_deg, "", memory).status(0).lead
+        lead = new_planner(self._config, self._period_deg, memory=memory).status(0).lead
         if lead.calibration_stops or None not in (lead.latency_s, lead.deceleration_deg_s2):
             yield "ok", "the lead of timed stops is known"
         elif self._config.live.source or self._config.live.listen:
@@ -152,33 +152,28 @@ class InstallationCheck:
     def _plugins(self) -> Iterator[Remark]:
         for plugin in self._config.plugins:
             with ChildProcess(plugin_process.__name__) as child:
-                hooks = child.start((plugin, self._config_folder), b"", PLUGIN_START_S)
+                hooks = child.start((plugin, self._config_folder), b"", PLUGIN_START_S).hooks
             yield "ok", f"{plugin.name} has {', '.join(sorted(hooks))}"
 
     def _daemon(self) -> Iterator[Remark]:
         if not self._running:
             yield "note", "not running; start it with `rheedd run`, or `systemctl start rheedd`"
             return
-        where = self._config.zmq
-        with Client(
-            where.events_to_connect, where.control_to_connect, key_file=where.key_to_connect
-        ) as client:
+        with Client(*self._config.zmq.to_connect()) as client:
             health: dict[str, Json] = client.status()["health"]
         yield "ok", "running"
         yield from (("FAULT", f"{name}: {part['detail']}") for name, part in health.items() if not part["ok"])
 
-    def _room(self, folder: Path, key: str) -> Remark | None:
+    def _check_writable(self, folder: Path, key: str) -> None:
         existing = next(place for place in (folder, *folder.parents) if place.exists())
         if not existing.is_dir():
-            return "FAULT", f"{existing} is not a folder; change {key}"
+            raise RheeddError(f"{existing} is not a folder; change {key}")
         if not self._running and not os.access(existing, os.W_OK):
-            return (
-                "FAULT",
-                f"this user cannot write in {existing}; check as the daemon's user, or change {key}",
+            raise RheeddError(
+                f"this user cannot write in {existing}; check as the daemon's user, or change {key}"
             )
         if shutil.disk_usage(existing).free < MIN_FREE_BYTES:
-            return "FAULT", f"the disk of {folder} is full; make room"
-        return None
+            raise RheeddError(f"the disk of {folder} is full; make room")
 
 
 def _is_claimed(state_dir: Path) -> bool:

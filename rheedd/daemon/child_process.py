@@ -1,8 +1,8 @@
-"""A child process, and the line to it. Whatever may crash, hang or hog the interpreter runs in one.
+"""A child process and the channel to it. Any work that may crash, hang or hold the interpreter runs in one.
 
-`Child("package.module")` runs `serve(parent, settings, payload)` from that module. Both ends exchange pickled
-objects. A RheeddError that `serve` raises is raised again by `receive`. A child, and the programs that it
-starts, end with the daemon, also after `kill -9`.
+`ChildProcess("package.module")` runs `serve(parent, settings, payload)` from that module. The two ends
+exchange pickled messages. A RheeddError that `serve` raises is raised again by `receive`. A child, and the
+programs that it starts, end with the daemon, even after `kill -9`.
 """
 
 import os
@@ -22,7 +22,7 @@ REAP_S = 1.0  # a process stuck in a dead share may outlast even SIGKILL
 # Maths libraries would otherwise start a spinning thread for each core, beside the camera's software.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
-Line: TypeAlias = "Connection[Any, Any]"
+Channel: TypeAlias = "Connection[Any, Any]"
 
 
 class ProcessLost(RheeddError):
@@ -31,7 +31,7 @@ class ProcessLost(RheeddError):
 
 class ChildProcess:
     def __init__(self, module: str) -> None:
-        self._line, theirs = Pipe()
+        self._channel, theirs = Pipe()
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, module, str(theirs.fileno())],
@@ -48,51 +48,52 @@ class ChildProcess:
 
     def __exit__(self, *_: object) -> None:
         self.kill()
-        self._line.close()
+        self._channel.close()
         self._lifeline.close()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(REAP_S)
 
     def kill(self) -> None:
-        """From any thread. A `receive` that is waiting raises ChildLost."""
+        """May be called from any thread. A `receive` that is waiting then raises ProcessLost."""
         self._process.kill()
 
     def start(self, settings: object, payload: bytes, timeout_s: float) -> Any:
         """Hands over the arguments of `serve`, and returns its first message."""
         self.send(settings)
         with suppress(OSError):
-            self._line.send_bytes(payload)  # pickling would copy it while holding the interpreter
+            self._channel.send_bytes(payload)  # pickling would copy it while holding the interpreter
         return self.receive(timeout_s)
 
     def send(self, message: object) -> None:
         with suppress(OSError):  # the next `receive` says how it ended
-            self._line.send(message)
+            self._channel.send(message)
 
     def receive(self, timeout_s: float) -> Any:
         try:
-            if not self._line.poll(timeout_s):
+            if not self._channel.poll(timeout_s):
                 raise ProcessLost(f"it was silent for {timeout_s:g} s")
-            message = self._line.recv()
+            message = self._channel.recv()
         except (EOFError, OSError) as error:
-            raise ProcessLost(self._fate()) from error
+            raise ProcessLost(self._how_it_ended()) from error
         if isinstance(message, RheeddError):
             raise message
         return message
 
     def check(self) -> None:
+        """Raises ProcessLost if the process has ended."""
         if self._process.poll() is not None:
-            raise ProcessLost(self._fate())
+            raise ProcessLost(self._how_it_ended())
 
-    def _fate(self) -> str:
+    def _how_it_ended(self) -> str:
         with suppress(subprocess.TimeoutExpired):
             code = self._process.wait(REAP_S)
             return f"it crashed ({signal.strsignal(-code)})" if code < 0 else f"it exited with code {code}"
-        return "it closed its line"
+        return "it closed its channel"
 
 
 def _main(module: str, descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
-    parent: Line = Connection(descriptor)
+    parent: Channel = Connection(descriptor)
     with suppress(EOFError, ConnectionError):
         settings, payload = parent.recv(), parent.recv_bytes()
         output = start_logging()

@@ -1,10 +1,10 @@
-"""The daemon's parts that work beside its loop: each is a thread, and most keep a child process running."""
+"""A component works beside the daemon's loop, in a thread of its own. Most keep a child process running."""
 
 import threading
 import time
 from abc import ABC, abstractmethod
 from concurrent.futures import Future
-from typing import Any
+from typing import Generic, TypeVar
 
 from rheedd.daemon.child_process import ChildProcess, ProcessLost
 from rheedd.daemon.log import Throttle
@@ -18,9 +18,11 @@ STEADY_S = 10.0
 RESTART_S = 8.0
 CLOSE_WAIT_S = 2.0
 
+Ready = TypeVar("Ready")
+
 
 class Component(ABC):
-    """`prepare` gets it ready, with no effect on the rest; `begin` sets it to work; `close` ends it."""
+    """`prepare` starts it up without affecting the daemon, `begin` sets it to work, and `close` ends it."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -44,7 +46,7 @@ class Component(ABC):
             self._thread.join(CLOSE_WAIT_S)
 
     def is_stuck(self) -> bool:
-        """Whether only a restart of the daemon would get it going again."""
+        """Whether only a restart of the daemon would get the component going again."""
         return False
 
     @abstractmethod
@@ -58,12 +60,12 @@ class Component(ABC):
         """Ends whatever wait the thread is in."""
 
 
-class ProcessComponent(Component):
-    """Talks to a child process, and starts another when that one is lost."""
+class ProcessComponent(Component, Generic[Ready]):
+    """Talks to a child process, and starts another when that one is lost. `Ready` is its first message."""
 
     def __init__(self, name: str, module: str, settings: object, payload: bytes = b"") -> None:
         super().__init__(name)
-        self.greeting: Future[Any] = Future()  # the first child's first message, or why it sent none
+        self.ready: Future[Ready] = Future()  # the first child's first message, or why it sent none
         self._module, self._settings, self._payload = module, settings, payload
         self._child: ChildProcess | None = None
         self._problem: str | None = "starting"
@@ -71,11 +73,11 @@ class ProcessComponent(Component):
         self._losses = Throttle(burst=10)
 
     @abstractmethod
-    def _converse(self, child: ChildProcess, greeting: Any) -> None:
-        """Returns when closed, or raises ChildLost."""
+    def _serve(self, child: ChildProcess, ready: Ready) -> None:
+        """Exchanges messages with the child until the component is closed, or raises ProcessLost."""
 
-    def _while_down(self) -> Health | None:
-        """None while the child is up. A prompt restart has its own log line, and is no fault."""
+    def _health_while_down(self) -> Health | None:
+        """None while the child runs. A prompt restart is logged, but does not count as a fault."""
         problem = self._problem
         return Health(ok=time.monotonic() - self._down_at < RESTART_S, detail=problem) if problem else None
 
@@ -90,15 +92,15 @@ class ProcessComponent(Component):
         while not self._closed.is_set():
             born_at = time.monotonic()
             try:
-                self._one_life()
+                self._run_child()
             except (RheeddError, OSError) as error:
-                if not self.greeting.done():
+                if not self.ready.done():
                     named = ProcessLost(f"{self.name}: {error}") if isinstance(error, ProcessLost) else error
-                    self.greeting.set_exception(named)
+                    self.ready.set_exception(named)
                 self._begun.wait()
                 if self._closed.is_set():
                     return
-                # A process that keeps failing must not take a core for its restarts.
+                # The pause grows, or a process that keeps failing would use a whole core for its restarts.
                 steady = time.monotonic() - born_at > STEADY_S
                 retry_s = FIRST_RETRY_S if steady else min(2 * retry_s, LAST_RETRY_S)
                 self._down_at = self._down_at if self._problem else time.monotonic()
@@ -106,18 +108,18 @@ class ProcessComponent(Component):
                 self._losses.warning("process lost", part=self.name, reason=self._problem)
                 self._closed.wait(retry_s)
 
-    def _one_life(self) -> None:
+    def _run_child(self) -> None:
         with ChildProcess(self._module) as child:
             self._child = child
             if self._closed.is_set():
                 return
-            greeting = child.start(self._settings, self._payload, START_TIMEOUT_S)
+            ready = child.start(self._settings, self._payload, START_TIMEOUT_S)
             self._problem = None
             self._progressed()
-            if not self.greeting.done():
-                self.greeting.set_result(greeting)
+            if not self.ready.done():
+                self.ready.set_result(ready)
             self._begun.wait()
-            self._converse(child, greeting)
+            self._serve(child, ready)
 
     def _interrupt(self) -> None:
         if self._child:

@@ -1,4 +1,4 @@
-"""The log lines that tell a growth's story: one for each video, lock, loss of lock, stop and fault."""
+"""Writes one log line for each video, lock, loss of lock, change, stop and fault."""
 
 import math
 from collections.abc import Mapping
@@ -10,28 +10,11 @@ from rheedd.results import Angle
 VIDEO_LEVELS = {"locked": "info", "ambiguous": "warning", "no_lock": "warning", "error": "error"}
 STOP_LEVELS = {"failed": "error", "expired": "warning"}
 FIT_FIELDS = ("status", "azimuth_deg", "uncertainty_deg", "rate_deg_s", "reason")
-VIDEO_FIELDS = (
-    "video",
-    "wafer",
-    *FIT_FIELDS,
-    "reconstruction",
-    "strain_percent",
-    "revision",
-    "stage_offset_deg",
-    "warnings",
-)
-STOP_FIELDS = (
-    "id",
-    "state",
-    "mode",
-    "target_deg",
-    "stage_deg",
-    "uncertainty_deg",
-    "error_deg",
-    "verified",
-    "reason",
-)
-# Every stop and start loses the lock for a moment. Only a loss that lasts is worth a line.
+SURFACE_FIELDS = ("reconstruction", "strain_percent")
+VIDEO_FIELDS = ("video", "wafer", *FIT_FIELDS, *SURFACE_FIELDS, "revision", "stage_offset_deg", "warnings")
+PLAN_FIELDS = ("target_deg", "stage_deg", "uncertainty_deg")
+STOP_FIELDS = ("id", "state", "mode", *PLAN_FIELDS, "error_deg", "verified", "reason")
+# Every stop and start loses the lock for a moment. With these causes, only a loss that lasts is logged.
 PASSING_CAUSES = (
     "changing_speed",
     "shadow",
@@ -44,11 +27,11 @@ PASSING_S = 15.0
 
 
 class EventLog:
-    """Remembers what it last told, so that only changes get a line."""
+    """Remembers what it logged last, so that only changes get a line."""
 
     def __init__(self) -> None:
         self._live_status = "no_lock"
-        self._told_time = -math.inf  # of the latest frame with that status
+        self._status_time = -math.inf  # of the latest frame with that status
         self._stop: tuple[str, str, int] | None = None
         self._faults: set[str] = set()
 
@@ -59,10 +42,10 @@ class EventLog:
         )
 
     def angle(self, angle: Angle, wafer: str | None) -> None:
-        passing = angle.cause in PASSING_CAUSES and 0 <= angle.frame_time - self._told_time < PASSING_S
+        passing = angle.cause in PASSING_CAUSES and 0 <= angle.frame_time - self._status_time < PASSING_S
         if passing and self._live_status != "no_lock":
             return
-        before, self._live_status, self._told_time = self._live_status, angle.status, angle.frame_time
+        before, self._live_status, self._status_time = self._live_status, angle.status, angle.frame_time
         if angle.status == before:
             return
         if before == "locked" or angle.status == "no_lock":

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1]
-# A wheel carries them inside the package; a checkout has them beside it.
+# A wheel has the templates inside the package, and a checkout has them beside it.
 TEMPLATES = PACKAGE / "templates" if (PACKAGE / "templates").is_dir() else PACKAGE.parent
 SERVICE_STATE = Path("/var/lib/rheedd")  # the unit's StateDirectory
 CONFIG_NAME, UNIT_NAME = "rheedd.yaml", "rheedd.service"
@@ -39,7 +39,7 @@ def _template(*parts: str) -> str:
 
 
 def _quoted(path: Path | str) -> str:
-    """As one word of a unit file."""
+    """The path as one word of a unit file."""
     text = str(path).replace("%", "%%")
     if re.fullmatch(r"[\w/.%-]+", text):
         return text

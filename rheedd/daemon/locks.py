@@ -1,4 +1,4 @@
-"""Claims that end with the process, however it ends."""
+"""File locks that keep two daemons apart. The kernel releases them when the process ends, however it ends."""
 
 import fcntl
 import os

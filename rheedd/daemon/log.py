@@ -1,15 +1,15 @@
-"""Log lines on standard output: JSON, or readable on a terminal.
+"""Writes log lines to standard output: as JSON, or readably on a terminal.
 
-Logging never blocks. A thread does the writing; while nothing reads the output, the oldest lines are dropped
-and counted. Under systemd each line starts with its priority, which the journal takes off.
+Logging never blocks, because a thread does the writing. While nothing reads the output, the oldest lines are
+dropped and counted. Under systemd each line starts with its priority, which the journal takes off.
 """
 
 import logging
 import os
-import threading
 import time
-from collections import deque
 from contextlib import suppress
+from logging.handlers import QueueListener
+from queue import Empty, Full, Queue
 
 import structlog
 from structlog.typing import EventDict, Processor
@@ -21,45 +21,41 @@ PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3, "critical": 2}
 log = structlog.get_logger()
 
 
-class Output:
-    """The queue between those who log and the file descriptor."""
+class LogWriter(QueueListener):
+    """structlog's logger: it queues each finished line, and the listener's thread writes it."""
 
     def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
-        self._lines: deque[str] = deque(maxlen=MAX_QUEUED_LINES)
-        self._changed = threading.Condition()
-        self._writing = False
-        self.dropped = 0
-        threading.Thread(target=self._run, name="log", daemon=True).start()
+        self._lines: Queue[logging.LogRecord] = Queue(MAX_QUEUED_LINES)
+        self._descriptor, self._dropped = descriptor, 0
+        super().__init__(self._lines)
+        self.start()
 
     def msg(self, line: str) -> None:
-        with self._changed:
-            self.dropped += len(self._lines) == MAX_QUEUED_LINES
-            self._lines.append(line)
-            self._changed.notify_all()
+        while True:
+            with suppress(Full):
+                return self._lines.put_nowait(logging.makeLogRecord({"msg": line}))
+            with suppress(Empty):
+                self._lines.get_nowait()
+                self._lines.task_done()
+                self._dropped += 1
 
     debug = info = warning = error = critical = msg
 
-    def flush(self, timeout_s: float = 1.0) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._lines and not self._writing, timeout_s)
+    def handle(self, record: logging.LogRecord) -> None:
+        dropped, self._dropped = self._dropped, 0
+        with suppress(OSError):  # a closed pipe or a full disk leaves nowhere to complain
+            os.write(self._descriptor, f"{record.msg}\n".encode(errors="backslashreplace"))
+        if dropped:
+            log.warning("log lines dropped", count=dropped, reason="nothing was reading the log")
 
-    def _run(self) -> None:
-        while True:
-            with self._changed:
-                self._writing = False
-                self._changed.notify_all()
-                self._changed.wait_for(lambda: self._lines)
-                line, self._writing = self._lines.popleft(), True
-                dropped, self.dropped = self.dropped, 0
-            with suppress(OSError):  # a closed pipe or a full disk leaves nowhere to complain
-                os.write(self._descriptor, f"{line}\n".encode(errors="backslashreplace"))
-            if dropped:
-                log.warning("log lines dropped", count=dropped, reason="nothing was reading the log")
+    def flush(self, timeout_s: float = 1.0) -> None:
+        """Is used in place of `stop`, which would wait for ever if nothing reads the output."""
+        with self._lines.all_tasks_done:
+            self._lines.all_tasks_done.wait_for(lambda: not self._lines.unfinished_tasks, timeout_s)
 
 
 class Throttle:
-    """Lets a burst of like warnings through each minute, so that a faulty sender cannot fill the journal."""
+    """Logs at most `burst` warnings a minute, so that a faulty sender cannot fill the journal."""
 
     def __init__(self, burst: int = 30, window_s: float = 60.0) -> None:
         self._burst, self._window_s = burst, window_s
@@ -75,9 +71,9 @@ class Throttle:
             log.warning(event, **fields)
 
 
-def start_logging() -> Output:
+def start_logging() -> LogWriter:
     """Sends structlog's lines, and libraries' warnings, to what is standard output now."""
-    output = Output(os.dup(STDOUT))
+    output = LogWriter(os.dup(STDOUT))
     structlog.configure(
         processors=[
             structlog.contextvars.merge_contextvars,
@@ -118,6 +114,6 @@ def _renderers() -> list[Processor]:
 
 
 def _is_journal() -> bool:
-    """The variable alone is not enough: programs inherit it, with their output sent elsewhere."""
+    """Whether standard output is the journal. A program may inherit JOURNAL_STREAM with another output."""
     stream = os.fstat(STDOUT)
     return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"

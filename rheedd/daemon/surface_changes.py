@@ -9,7 +9,7 @@ SURFACE_MEMORY = "surface"
 
 
 class SurfaceChanges:
-    """A null is no change: the pictures did not tell."""
+    """A null mounting or reconstruction is not a change. It only means that the pictures did not show it."""
 
     def __init__(self, memory: str | None) -> None:
         record = json.loads(memory or "{}")
@@ -19,7 +19,7 @@ class SurfaceChanges:
     def memory(self) -> str:
         return json.dumps({"mounting": self._mounting, "reconstruction": self._reconstruction})
 
-    def notice(self, seen: Analysis | Turn, wafer: str | None) -> Change | None:
+    def update(self, seen: Analysis | Turn, wafer: str | None) -> Change | None:
         before = self._mounting, self._reconstruction
         if seen.mounting and seen.mounting != self._mounting:
             self._mounting, self._reconstruction = seen.mounting, None

@@ -1,4 +1,4 @@
-"""systemd's notify protocol: datagrams to the socket named in NOTIFY_SOCKET. Silent without one."""
+"""Tells systemd the daemon's state through NOTIFY_SOCKET. Without that variable it does nothing."""
 
 import os
 import socket
@@ -9,12 +9,19 @@ FEEDS_PER_WATCHDOG_PERIOD = 4
 
 class SystemdNotifier:
     def __init__(self) -> None:
-        # Taken out of the environment, so that no child process can speak for the daemon.
+        # The variables are removed, so that no child process can speak for the daemon.
         address = os.environ.pop("NOTIFY_SOCKET", "")
         self._address = f"\0{address[1:]}" if address.startswith("@") else address
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._socket.setblocking(False)
         self.feed_every_s = float(os.environ.pop("WATCHDOG_USEC", "inf")) / 1e6 / FEEDS_PER_WATCHDOG_PERIOD
+        self._status = ""
+
+    def show_status(self, status: str) -> None:
+        """Sets the line that `systemctl status` shows."""
+        if status != self._status:
+            self._status = status
+            self.send(STATUS=status)
 
     def send(self, **fields: object) -> None:
         if not self._address:

@@ -189,7 +189,7 @@ class OffsetTracker:
         return min(found, key=lambda item: item.offset.uncertainty_deg)
 
     def withdraw(self, source: str, since: float = -math.inf) -> None:
-        """Forgets the measurements from one source: a file that was revised, or a contradicted live picture."""
+        """Forgets the measurements from one source: a revised file, or a contradicted live picture."""
         self._recordings.pop(source, None)
         self._measurements = [
             e for e in self._measurements if e.offset.source != source or e.offset.capture_time < since

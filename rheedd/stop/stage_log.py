@@ -35,7 +35,7 @@ class StageLog:
         self._ahead_s, self._ahead_time = 0.0, -math.inf
 
     def add(self, now: float, sample: StageSample, direct: bool) -> bool:
-        """Returns False for a repeated sample. `direct` says that it came as a request, and not from a log."""
+        """Returns False for a repeated sample. A `direct` one came as a request, and not from a log."""
         stated_s = UNSTATED if sample.time_uncertainty_s is None else sample.time_uncertainty_s
         if sample.time - now > max(stated_s, 0.0):
             recent_s = self._ahead_s if now - self._ahead_time < AHEAD_LASTS_S else 0.0

@@ -1,4 +1,4 @@
-"""A timed stop sends `now` early by the lead, and then measures where the wafer rests. It needs a live lock."""
+"""A timed stop sends `now` early by the lead, and measures where the wafer rests. It needs a live lock."""
 
 import math
 from collections.abc import Callable

@@ -115,8 +115,7 @@ def test_a_plugins_options_keep_their_types(tmp_path):
 
 def test_commands_connect_to_loopback_when_the_daemon_binds_everywhere(tmp_path):
     zmq = load(tmp_path, "zmq: {events: 'tcp://*:1', control: 'tcp://0.0.0.0:2', keys: keys}").zmq
-    assert (zmq.events_to_connect, zmq.control_to_connect) == ("tcp://127.0.0.1:1", "tcp://127.0.0.1:2")
-    assert zmq.key_to_connect == tmp_path / "keys/local.key"
+    assert zmq.to_connect() == ("tcp://127.0.0.1:1", "tcp://127.0.0.1:2", tmp_path / "keys/local.key")
 
 
 def test_loading_imports_nothing_heavy():

@@ -1,6 +1,7 @@
 """One wafer through a growth, with the real daemon: its map, its name, its changes and its page."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -12,6 +13,7 @@ import pytest
 import zmq
 
 from rheedd.angles import wrap
+from rheedd.client import connect
 from rheedd.daemon.launch import DaemonProcess
 from rheedd.daemon.store.history import entries
 from rheedd.frames.pushed import encode_frame
@@ -21,7 +23,7 @@ from rheedd.sim.display import Display
 from rheedd.sim.rotation import Rotation
 from rheedd.sim.scene import clear_scene
 from rheedd.sim.video import simulate_video
-from tests.daemon.rig import QUICK_WATCH, Subscriber, eventually
+from tests.daemon.rig import PATIENCE_S, QUICK_WATCH, Subscriber, eventually
 
 PLUGIN = """
 import rheedd
@@ -33,11 +35,12 @@ def on_change(event):
 """
 
 
-def land(daemon, events, name, scene, start_deg, rate_deg_s, **options):
+def land(daemon, events, name, scene, start_deg, rate_deg_s, age_s=0, **options):
     """The event of one turn, or of a parked second, with its error."""
     draft, truth = daemon.config_path.with_name(name), Rotation.steady(start_deg, rate_deg_s)
     seconds = 385 / abs(rate_deg_s) if rate_deg_s else 1
     simulate_video(draft, scene, truth, seconds, width=256, height=240, grabbed=False, **options)
+    os.utime(draft, (time.time() - age_s,) * 2)
     draft.rename(daemon.videos / name)
     video = events.next("video", video=name)
     if video["azimuth_deg"] is not None:
@@ -92,6 +95,9 @@ def test_a_grower_names_an_ambiguous_wafer_and_a_damaged_map_is_rebuilt(tmp_path
         assert land(daemon, events, "turn.mp4", scene, 10, 30)["status"] == "ambiguous"
         assert "last seen turning" in rheedd(daemon, "name", 90).stderr
         land(daemon, events, "parked.mp4", scene, 97, 0)
+        land(daemon, events, "old.mp4", scene, 7, 0, age_s=3600)  # neither of these is the present position
+        (daemon.videos / "copy.mp4").write_bytes((daemon.videos / "old.mp4").read_bytes())
+        events.next("video", video="copy.mp4")
         for azimuth_deg in (0, 90, 90):  # a mistake, its correction, and a repeat
             named = json.loads(rheedd(daemon, "name", azimuth_deg, "--json").stdout)
             assert named["azimuth_deg"] == pytest.approx(azimuth_deg + 7, abs=0.4)
@@ -102,6 +108,28 @@ def test_a_grower_names_an_ambiguous_wafer_and_a_damaged_map_is_rebuilt(tmp_path
         stored.write_bytes(stored.read_bytes()[:100_000])
         assert land(daemon, events, "again.mp4", scene, 30, 30)["status"] == "ambiguous"
         assert len(daemon.log("wafer map damaged")) == 1 and stored.stat().st_size > 100_000
+
+
+def test_a_slow_naming_holds_up_no_other_request_and_its_repeat_names_only_once(tmp_path):
+    scene, stored = clear_scene(14, "perovskite"), tmp_path / "state/wafer-maps/256x240.npz"
+    with DaemonProcess(tmp_path, watch=QUICK_WATCH) as daemon, Subscriber(daemon.events_address) as events:
+        land(daemon, events, "turn.mp4", scene, 10, 30)
+        land(daemon, events, "parked.mp4", scene, 97, 0)
+        os.mkfifo(slow := stored.with_name("1x1.npz"))  # reading it waits, as on a hung disk
+        with (
+            connect(zmq.Context.instance(), zmq.DEALER, daemon.control_address) as socket,
+            daemon.client(reply_s=PATIENCE_S) as client,
+        ):
+            socket.rcvtimeo = int(1000 * PATIENCE_S)
+            for azimuth_deg in (0, 0, 90):
+                socket.send_json({"cmd": "name", "azimuth_deg": azimuth_deg})
+            assert "another name" in socket.recv_json()["error"]
+            assert client.status()["ok"] and not socket.poll(0)
+            slow.write_bytes(b"")
+            first, repeat = socket.recv_json(), socket.recv_json()
+        assert first["azimuth_deg"] == repeat["azimuth_deg"] == pytest.approx(7, abs=0.4)
+        daemon.stop()
+        assert len(daemon.log("axes named")) == 1
 
 
 def test_each_live_turn_is_an_event_and_the_ledger_keeps_one_a_minute(tmp_path):

@@ -41,7 +41,7 @@ def running(folder, source, on_samples=None, **settings):
     plugin = Plugin(PluginSettings(**settings or {"path": folder / "mine.py"}), folder, 100.0, on_samples)
     try:
         plugin.begin()
-        plugin.greeting.result(PATIENCE_S)
+        plugin.ready.result(PATIENCE_S)
         yield plugin
     finally:
         plugin.close()

@@ -14,7 +14,7 @@ import pytest
 
 from rheedd.analysis import Analyzer
 from rheedd.angles import wrap
-from rheedd.cli.camera import check_video
+from rheedd.cli.check import check_video
 from rheedd.config import Config, load_config
 from rheedd.frames.prepare import prepare
 from rheedd.frames.recording import read_clip

@@ -1,4 +1,6 @@
-"""Feeds one plugin's process from a queue of its own, so that it delays no stop and no other plugin."""
+"""A plugin's thread in the daemon. Each has its own queue of events, so it delays no stop and no other
+plugin.
+"""
 
 import threading
 import time
@@ -10,6 +12,7 @@ from rheedd.config import PluginSettings
 from rheedd.daemon.child_process import ChildProcess, ProcessLost
 from rheedd.daemon.component import ProcessComponent
 from rheedd.daemon.plugins import plugin_process
+from rheedd.daemon.plugins.plugin_process import HOOKS, JOIN_THREADS, HookCall, HookReply, PluginReady
 from rheedd.messages import Health, Json, StageSample
 from rheedd.text import encodable
 
@@ -21,7 +24,7 @@ FAULT_SHOWN_S = 60.0
 
 
 class EventQueue:
-    """Stops go first, and none is dropped: once many wait, only each one's latest state is kept."""
+    """Stops go first, and no stop is dropped. Once many wait, only the latest state of each is kept."""
 
     def __init__(self) -> None:
         self._stops: OrderedDict[Hashable, Json] = OrderedDict()
@@ -62,7 +65,7 @@ class EventQueue:
             self._changed.notify()
 
 
-class Plugin(ProcessComponent):
+class Plugin(ProcessComponent[PluginReady]):
     def __init__(
         self,
         settings: PluginSettings,
@@ -72,7 +75,7 @@ class Plugin(ProcessComponent):
     ) -> None:
         super().__init__(f"plugin {encodable(settings.name)}", plugin_process.__name__, (settings, folder))
         self._since_time, self._on_samples = since_time, on_samples
-        self._hooks = set(plugin_process.HOOKS)  # until it has said which it has
+        self._hooks = frozenset(HOOKS)  # until the process has said which ones it has
         self._events = EventQueue()
         self._calling: tuple[str, float] | None = None
         self._fault: tuple[str, float] | None = None
@@ -83,7 +86,7 @@ class Plugin(ProcessComponent):
             self._events.put(topic, event)
 
     def drain(self, until: float) -> None:
-        """Gives it until that monotonic time to handle what it has been sent, also in threads of its own."""
+        """Waits, until that monotonic time at most, for the plugin and its threads to finish their work."""
         if self._begun.is_set():
             self._draining = True
             self._events.wake()
@@ -95,40 +98,41 @@ class Plugin(ProcessComponent):
             problem = f"{calling[0]} has not returned"
         elif fault and now - fault[1] < FAULT_SHOWN_S:
             problem = fault[0]
-        return self._while_down() or Health(ok=problem is None, detail=problem and encodable(problem))
+        return self._health_while_down() or Health(ok=problem is None, detail=problem and encodable(problem))
 
     def _interrupt(self) -> None:
         super()._interrupt()
         self._events.wake()
 
-    def _converse(self, child: ChildProcess, hooks: set[str]) -> None:
-        self._hooks, poll_at = hooks, 0.0
+    def _serve(self, child: ChildProcess, ready: PluginReady) -> None:
+        self._hooks, poll_at = ready.hooks, 0.0
         while not self._closed.is_set():
             if self._draining and not self._events:
-                self._call(child, plugin_process.JOIN_THREADS, None)
+                self._call(child, JOIN_THREADS, None)
                 self._drained.set()
                 self._closed.wait()
                 return
             if time.monotonic() >= poll_at and not self._events.has_stop:
                 child.check()
-                if "stage_samples" in hooks:
+                if "stage_samples" in self._hooks:
                     self._call(child, "stage_samples", self._since_time)
                 poll_at = time.monotonic() + POLL_EVERY_S
-            if letter := self._events.get(poll_at - time.monotonic()):
-                self._call(child, f"on_{letter[0]}", letter[1])
+            if queued := self._events.get(poll_at - time.monotonic()):
+                topic, event = queued
+                self._call(child, f"on_{topic}", event)
 
     def _call(self, child: ChildProcess, hook: str, argument: object) -> None:
         self._calling = hook, time.monotonic()
         try:
-            child.send((hook, argument))
-            samples, problem = child.receive(HUNG_S)
+            child.send(HookCall(hook, argument))
+            reply: HookReply = child.receive(HUNG_S)
         except ProcessLost as error:  # the event is not sent again: the plugin may have acted on it
             self._fault = f"{error} in {hook}", time.monotonic()
             raise ProcessLost(self._fault[0]) from error
         finally:
             self._calling = None
-        if problem:
-            self._fault = problem, time.monotonic()
-        if samples:
-            self._since_time = min(max(sample.time for sample in samples), time.time())
-            self._on_samples(samples)
+        if reply.problem:
+            self._fault = reply.problem, time.monotonic()
+        if reply.samples:
+            self._since_time = min(max(sample.time for sample in reply.samples), time.time())
+            self._on_samples(reply.samples)

@@ -1,4 +1,4 @@
-"""The process that one plugin lives in. It answers each hook's name and argument with a `Reply`."""
+"""The process in which one plugin runs. It answers each `HookCall` with a `HookReply`."""
 
 import importlib.metadata
 import os
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import pluggy
 
 from rheedd.config import PluginSettings
-from rheedd.daemon.child_process import Line
+from rheedd.daemon.child_process import Channel
 from rheedd.daemon.log import Throttle, log
 from rheedd.daemon.plugins import hookspecs
 from rheedd.errors import ConfigError
@@ -24,12 +24,21 @@ HOOKS = ("configure", "on_video", "on_angle", "on_turn", "on_change", "on_stop",
 JOIN_THREADS = "join threads"  # sent in a hook's place, just before the process is ended
 
 
-class Reply(NamedTuple):
+class PluginReady(NamedTuple):
+    hooks: frozenset[str]
+
+
+class HookCall(NamedTuple):
+    hook: str
+    argument: Any
+
+
+class HookReply(NamedTuple):
     samples: list[StageSample]
-    problem: str | None = None
+    problem: str | None = None  # what the hook raised, for `status`
 
 
-def serve(parent: Line, settings: tuple[PluginSettings, Path], payload: bytes) -> None:
+def serve(parent: Channel, settings: tuple[PluginSettings, Path], payload: bytes) -> None:
     plugin, folder = settings
     try:
         os.chdir(folder)
@@ -37,14 +46,14 @@ def serve(parent: Line, settings: tuple[PluginSettings, Path], payload: bytes) -
         manager.hook.configure(options=dict(plugin.options))
     except (Exception, SystemExit) as error:
         raise ConfigError(f"plugin {plugin.path or plugin.name}: {_describe(error)}") from error
-    parent.send({hook for hook in HOOKS if getattr(manager.hook, hook).get_hookimpls()})
+    parent.send(PluginReady(frozenset(hook for hook in HOOKS if getattr(manager.hook, hook).get_hookimpls())))
     failures = Throttle(burst=5)
     while True:
         hook, argument = parent.recv()
         try:
-            reply = Reply(_call(manager, plugin.name, hook, argument))
+            reply = HookReply(_call(manager, plugin.name, hook, argument))
         except (Exception, SystemExit) as error:
-            reply = Reply([], f"{hook} raised {_describe(error)}")
+            reply = HookReply([], f"{hook} raised {_describe(error)}")
             report = log.error if hook == "on_stop" else failures.warning
             report("plugin failed", plugin=plugin.name, reason=reply.problem, exc_info=True)
         parent.send(reply)

@@ -1,4 +1,4 @@
-"""Binding ZeroMQ sockets: in the clear on this machine only, and otherwise with CURVE and an allow-list."""
+"""Binds the ZeroMQ sockets. One that other machines can reach must use CURVE encryption and an allow-list."""
 
 import ipaddress
 import os

@@ -35,7 +35,7 @@ class Publisher:
         return message
 
     def numbered(self, topic: str, body: BaseModel) -> Json:
-        """The topic's next event, for `send`."""
+        """Makes the topic's next event, without sending it."""
         message = event(body, boot_id=self.boot_id, seq=self._sent[topic] + 1, time=time.time())
         self._sent[topic] += 1
         return message
@@ -45,11 +45,11 @@ class Publisher:
         self.latest[topic] = message
 
     def unnumbered(self, topic: str, body: BaseModel) -> Json:
-        """As an event that is not published: it repeats the topic's latest number."""
+        """Makes an event for a reply. It is not published, so it repeats the topic's latest number."""
         return event(body, boot_id=self.boot_id, seq=self._sent[topic], time=time.time())
 
     def wants_status(self) -> bool:
-        """Reads one message from a subscriber: whether it is a new subscription that covers `status`."""
+        """Reads one message from a subscriber, and says whether it subscribes to `status`."""
         message = self.socket.recv(zmq.DONTWAIT)
         return message.startswith(SUBSCRIBE) and b"status".startswith(message[1:])
 

@@ -1,4 +1,4 @@
-"""Past results and stops, read from the ledger whether or not a daemon is running."""
+"""Reads past results and stops from the ledger, whether or not a daemon is running."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -54,7 +54,7 @@ def entries(
 
 
 def latest_growth(found: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """From the first entry of the latest mounting on. All of them, if no picture has shown a mounting."""
+    """The entries from the start of the latest mounting on, or all if no picture has shown a mounting."""
     mountings = [(number, entry["mounting"]) for number, entry in enumerate(found) if entry.get("mounting")]
     other = max((number for number, own in mountings if own != mountings[-1][1]), default=-1)
     return found[min((number for number, _ in mountings if number > other), default=0) :]

@@ -1,16 +1,17 @@
-"""The daemon's record of results, stops and what was learned.
+"""Writes results, stops and learned settings to the ledger.
 
-Writes are queued for a thread, so no caller waits for the disk. Those that fail, as on a full disk, are kept
-and tried again.
+A thread does the writing, so no caller waits for the disk. Writes that fail, as on a full disk, are kept and
+tried again.
 """
 
 import json
 import sqlite3
 import threading
 import time
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 from rheedd.daemon.log import log
 from rheedd.daemon.sockets.publisher import encode
@@ -28,11 +29,15 @@ MAX_DAMAGE_LOGGED = 20
 # A daemon that was killed left its stop open. A restart disarms, so the history must not show it as armed.
 ENDED_BY_RESTART = {"armed": "cancelled", "planned": "cancelled", "now": "failed"}
 
-Write = tuple[str, Sequence[Sequence[object]]]
+
+class Write(NamedTuple):
+    statement: str
+    rows: Sequence[Sequence[object]]
+    on_stored: Callable[[], object] | None = None
 
 
 class Ledger:
-    """`memory`, `known`, `skipped` and `last_video` are what it held when it was opened."""
+    """`memory`, `records`, `copies`, `skipped` and `last_video` start as what the file held at opening."""
 
     def __init__(self, state_dir: Path) -> None:
         with reading(state_dir) as db:
@@ -47,15 +52,12 @@ class Ledger:
         self._path = state_dir / FILE_NAME
         self._queued: dict[Hashable, Write] = {}  # a later write to the same row replaces an earlier one
         self._changed = threading.Condition()
-        self._problem: str | None = None
+        self._error: sqlite3.Error | None = None  # of the latest write
         self._writing_since: float | None = None
         threading.Thread(target=self._run, name="ledger", daemon=True).start()
         if last_stop and (stop := last_stop[1])["state"] in ENDED_BY_RESTART:
-            ending = {
-                "state": ENDED_BY_RESTART[stop["state"]],
-                "reason": "the daemon ended before the stop did",
-            }
-            self.save_stop(last_stop[0], stop | ending)
+            state, reason = ENDED_BY_RESTART[stop["state"]], "the daemon ended before the stop did"
+            self.save_stop(last_stop[0], stop | {"state": state, "reason": reason})
 
     def save_video(
         self,
@@ -63,10 +65,14 @@ class Ledger:
         captured_time: float,
         event: Json,
         pictures: Mapping[str, bytes] | None = None,
+        on_stored: Callable[[], object] | None = None,
     ) -> None:
-        row = (event["video"], record.generation, captured_time, event["wafer"], _text(event), _file(record))
-        self._queue(("video", *row[:2]), "INSERT OR REPLACE INTO videos VALUES (?, ?, ?, ?, ?, ?)", [row])
+        """The writing thread calls `on_stored`, unless a later revision replaces this one first."""
         self._save_pictures(event, pictures or {})
+        row = (event["video"], record.generation, captured_time, event["wafer"], _text(event), _file(record))
+        self._queue(
+            ("video", *row[:2]), "INSERT OR REPLACE INTO videos VALUES (?, ?, ?, ?, ?, ?)", [row], on_stored
+        )
 
     def save_turn(self, event: Json, pictures: Mapping[str, bytes]) -> None:
         row = (event["frame_time"], event["wafer"], _text(event))
@@ -80,7 +86,7 @@ class Ledger:
             self._queue("oldest pictures", oldest, [(MAX_PICTURES,)])
 
     def save_stamp(self, name: str, record: FileRecord) -> None:
-        """For a file that was touched and not changed. Losing this costs only a second look at the file."""
+        """Notes the new times of a file that was only touched, so that the next start need not read it."""
         row = (_file(record), name, record.generation, record.revision)
         # Damaged JSON would fail this statement, and with it every write that waits behind it.
         revision = "CASE WHEN json_valid(file) THEN json_extract(file, '$.revision') END"
@@ -104,14 +110,20 @@ class Ledger:
     def health(self) -> Health:
         since = self._writing_since
         slow = "the disk does not answer" if since and time.monotonic() - since > 10 * RETRY_S else None
-        if problem := self._problem or slow:
+        if problem := self._error or slow:
             return Health(ok=False, detail=encodable(f"{self._path}: {problem}; results wait in memory"))
         return Health(ok=True)
 
-    def _queue(self, key: Hashable, statement: str, rows: Sequence[Sequence[object]]) -> None:
+    def _queue(
+        self,
+        key: Hashable,
+        statement: str,
+        rows: Sequence[Sequence[object]],
+        on_stored: Callable[[], object] | None = None,
+    ) -> None:
         with self._changed:
             if len(self._queued) < MAX_QUEUED or key in self._queued:
-                self._queued[key] = (statement, rows)
+                self._queued[key] = Write(statement, rows, on_stored)
                 self._changed.notify_all()
 
     def _run(self) -> None:
@@ -119,24 +131,27 @@ class Ledger:
             with self._changed:
                 self._changed.wait_for(lambda: self._queued)
                 batch, self._writing_since = dict(self._queued), time.monotonic()
-            self._problem = self._write(list(batch.values()))
+            self._error = self._write(list(batch.values()))
             self._writing_since = None
-            if self._problem:
+            if self._error:
                 time.sleep(RETRY_S)
                 continue
             with self._changed:
                 self._queued = {key: w for key, w in self._queued.items() if batch.get(key) is not w}
                 self._changed.notify_all()
+            for write in batch.values():
+                if write.on_stored:
+                    write.on_stored()
 
-    def _write(self, writes: list[Write]) -> str | None:
-        """All or none. Opening afresh each time also copes with a file that was restored meanwhile."""
+    def _write(self, writes: list[Write]) -> sqlite3.Error | None:
+        """Writes all or none. The file is opened afresh each time, in case a backup has replaced it."""
         try:
             with closing(sqlite3.connect(self._path, timeout=RETRY_S)) as db, db:
                 upgrade(db)
-                for statement, rows in writes:
-                    db.executemany(statement, rows)
+                for write in writes:
+                    db.executemany(write.statement, write.rows)
         except sqlite3.Error as error:
-            return str(error)
+            return error
         return None
 
 

@@ -30,7 +30,7 @@ FORMAT_VERSION = len(TABLES)
 
 
 def upgrade(db: sqlite3.Connection) -> None:
-    """All of it or none. An empty file becomes a ledger."""
+    """Adds the missing tables in one transaction. An empty file becomes a ledger."""
     if (version := version_of(db)) < FORMAT_VERSION:
         db.executescript(f"BEGIN; {_missing(version, '')} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
 
@@ -43,16 +43,13 @@ def _missing(version: int, kind: str) -> str:
 
 @contextmanager
 def reading(state_dir: Path) -> Iterator[sqlite3.Connection]:
-    """Needs no right to write. Where nothing has been written yet, the tables are there and empty."""
+    """Opens the ledger without needing the right to write. Tables that the file lacks appear empty."""
     path = state_dir / FILE_NAME
     try:
         # "rw" falls back to read-only, and where it may, rolls back what a killed daemon left half done.
-        with closing(
-            sqlite3.connect(f"{path.as_uri()}?mode=rw" if path.exists() else ":memory:", uri=True)
-        ) as db:
-            db.text_factory = lambda text: text.decode(
-                errors="replace"
-            )  # or one bad byte fails a whole query
+        address = f"{path.as_uri()}?mode=rw" if path.exists() else ":memory:"
+        with closing(sqlite3.connect(address, uri=True)) as db:
+            db.text_factory = lambda text: text.decode(errors="replace")  # or one bad byte fails a query
             version = version_of(db)
             if version > FORMAT_VERSION:
                 raise ConfigError(f"{path}: written by a newer rheedd (format {version}); upgrade this one")

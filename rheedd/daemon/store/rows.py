@@ -1,9 +1,9 @@
-"""Decoding the ledger's rows. A damaged row is passed over and noted, so that it costs nothing but itself."""
+"""Decodes the ledger's rows. A damaged row is noted and passed over, so the other rows can still be used."""
 
 import json
 import sqlite3
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
@@ -45,23 +45,19 @@ class Rows:
     def memory(self) -> dict[str, str]:
         return dict(self._read("memory", "key, value", "", _fact))
 
-    def record(self) -> dict[str, FileRecord]:
-        return dict(self.recordings())
-
     def recordings(self) -> Iterator[tuple[str, FileRecord]]:
-        """Also those whose name has since been used again."""
-        return self._read("videos", "name, file", "ORDER BY generation", _known)
+        """The name and the record of each file, including those whose name has since been used again."""
+        return self._read("videos", "name, file", "ORDER BY generation", _file_record)
 
     def latest_first(self, table: str) -> Iterator[tuple[str | None, Json]]:
         """The wafer and the event of each of the `videos`, `turns` or `stops`."""
-        return self._read(
-            table, "time, wafer, event", "ORDER BY rowid DESC", _stop if table == "stops" else event
-        )
+        decode = _stop if table == "stops" else event
+        return self._read(table, "time, wafer, event", "ORDER BY rowid DESC", decode)
 
     def find_damage(self) -> list[DamagedRow]:
-        tables: list[Iterable[object]] = [self.memory(), self.record()]
-        for table in (*tables, *map(self.latest_first, ("videos", "turns", "stops"))):
-            deque(table, maxlen=0)  # reads it to the end
+        self.memory()
+        for rows in (self.recordings(), *map(self.latest_first, ("videos", "turns", "stops"))):
+            deque(rows, maxlen=0)  # reads the table to its end
         return self.damaged
 
     def _read(
@@ -95,7 +91,7 @@ def _fact(key: str, value: str) -> tuple[str, str]:
     return key, value
 
 
-def _known(name: str, file: str) -> tuple[str, FileRecord]:
+def _file_record(name: str, file: str) -> tuple[str, FileRecord]:
     return name, _FILE_RECORD.validate_python(_object(file))
 
 

@@ -1,4 +1,4 @@
-"""Which files are too old to analyse: those that were there at the very first start, and old by then."""
+"""Passes over the archive: the files that were already there, and old, at the daemon's very first start."""
 
 import json
 import time
@@ -22,8 +22,8 @@ class Backfill:
     def is_old(self, name: str, stamp: FileStamp) -> bool:
         if stamp.modified_ns >= self._since_ns:
             return False
-        # A copy keeps its old date, but not its change time. That time is also reset by a mere chmod of the
-        # archive, so the names that were once old are remembered.
+        # A file that is copied in later may keep its old date, but gets a new change time. A mere chmod of
+        # the archive also gives it new change times, so the names that were once old are remembered.
         name = encodable(name)
         if name not in self._ledger.skipped and stamp.changed_ns < self._first_start_ns:
             self._ledger.skipped.add(name)

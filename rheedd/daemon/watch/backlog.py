@@ -1,7 +1,7 @@
-"""The recordings that still need a result, and which of them goes next. Safe to use from any thread.
+"""The recordings that still need a result, and which of them goes next. Any thread may use it.
 
-A file is ready once it has been quiet for a while: briefly if its writer is known to have closed it, long if
-it is known to be still open, and for `settle_s` on a share, where neither is known.
+A file is ready once it has been unchanged for a while. That is 0.15 s if its writer has closed it, and 15 s
+if it is still open. On a share, which tells neither, it is `watch.settle_s`.
 """
 
 import threading
@@ -30,7 +30,7 @@ class PendingFile:
     fresh: bool  # it came, or changed, while we were watching
     writer: Writer = "unknown"
     failures: int = 0
-    unreadable: bool = False  # as it is now; an MP4 is, until its writer has finished
+    unreadable: bool = False  # the last try could not decode it, as with any MP4 that is still being written
     before: FileRecord | None = None
 
     def changed(self, stamp: FileStamp) -> None:
@@ -43,9 +43,9 @@ class PendingFile:
 
 
 class Backlog:
-    def __init__(self, record: dict[str, FileRecord]) -> None:
+    def __init__(self, records: dict[str, FileRecord]) -> None:
         self.settle_s = 0.0
-        self._records = record  # by encodable name
+        self._records = records  # by name, as `encodable` spells it
         self._waiting: dict[str, PendingFile] = {}
         self._taken: PendingFile | None = None
         self._recent: deque[str] = deque(maxlen=RECENT_NAMES)
@@ -55,24 +55,24 @@ class Backlog:
         return len(self._waiting) + (self._taken is not None)
 
     def recent(self) -> list[str]:
-        """The names most likely to change again."""
+        """The names that changed last, which are the most likely to change again."""
         with self._changed:
             return list(self._recent)
 
     def offer(self, name: str, stamp: FileStamp, *, fresh: bool, writer: Writer | None = None) -> bool:
-        """Whether this is news. Offering the same file again and again is harmless."""
+        """Returns whether the file is new or has changed. Offering the same file again is harmless."""
         with self._changed:
-            record, job = self._records.get(encodable(name)), self._waiting.get(name)
-            if record and record.stamp == stamp and not job:
+            record, file = self._records.get(encodable(name)), self._waiting.get(name)
+            if record and record.stamp == stamp and not file:
                 return False
-            if not job and self._taken and (self._taken.name, self._taken.stamp) == (name, stamp):
+            if not file and self._taken and (self._taken.name, self._taken.stamp) == (name, stamp):
                 return False
-            news = not job or job.stamp != stamp
-            if not job:
-                job = self._waiting[name] = PendingFile(name, stamp, time.monotonic(), fresh)
-            elif not stamp.same_content(job.stamp):
-                job.changed(stamp)
-            job.stamp, job.writer = stamp, writer or job.writer
+            news = not file or file.stamp != stamp
+            if not file:
+                file = self._waiting[name] = PendingFile(name, stamp, time.monotonic(), fresh)
+            elif not stamp.same_content(file.stamp):
+                file.changed(stamp)
+            file.stamp, file.writer = stamp, writer or file.writer
             if fresh and name not in self._recent:
                 self._recent.append(name)
             self._changed.notify_all()
@@ -82,34 +82,40 @@ class Backlog:
         """The newest ready recording, or None after a wait. One that has failed goes after all others."""
         with self._changed:
             now = time.monotonic()
-            waits = {name: job.changed_at + self._quiet_s(job) - now for name, job in self._waiting.items()}
-            # What one scan found settles over a moment or two, and is still to be taken in order.
-            near = [job for job in self._waiting.values() if waits[job.name] <= (0 if job.fresh else SCAN_S)]
-            job = max(near, key=lambda job: (-job.failures, job.fresh, job.stamp.modified_ns), default=None)
-            if job is None or waits[job.name] > 0:
+            waits = {
+                name: file.changed_at + self._quiet_s(file) - now for name, file in self._waiting.items()
+            }
+            # The files of one scan become ready at slightly different times, but are still taken in order.
+            near = [
+                file for file in self._waiting.values() if waits[file.name] <= (0 if file.fresh else SCAN_S)
+            ]
+            file = max(
+                near, key=lambda file: (-file.failures, file.fresh, file.stamp.modified_ns), default=None
+            )
+            if file is None or waits[file.name] > 0:
                 self._changed.wait(min([timeout_s, *(wait_s for wait_s in waits.values() if wait_s > 0)]))
                 return None
-            job.before = self._records.get(encodable(job.name))
-            self._taken = self._waiting.pop(job.name)
-            return job
+            file.before = self._records.get(encodable(file.name))
+            self._taken = self._waiting.pop(file.name)
+            return file
 
-    def finish(self, job: PendingFile, record: FileRecord | None) -> None:
-        """With no `known`, the file is gone or out of reach, and a later scan offers it again."""
+    def finish(self, file: PendingFile, record: FileRecord | None) -> None:
+        """`record` is None if the file is gone or out of reach. A later scan then offers it again."""
         with self._changed:
             self._taken = None
             if record:
-                self._records[encodable(job.name)] = record
+                self._records[encodable(file.name)] = record
 
-    def give_back(self, job: PendingFile) -> None:
+    def give_back(self, file: PendingFile) -> None:
         with self._changed:
             self._taken = None
-            self._waiting.setdefault(job.name, job)
+            self._waiting.setdefault(file.name, file)
 
     def wake(self) -> None:
         with self._changed:
             self._changed.notify_all()
 
-    def _quiet_s(self, job: PendingFile) -> float:
-        if job.writer == "open" or job.unreadable:
+    def _quiet_s(self, file: PendingFile) -> float:
+        if file.writer == "open" or file.unreadable:
             return max(OPEN_QUIET_S, self.settle_s)
-        return CLOSED_QUIET_S if job.writer == "closed" and job.stamp.size else self.settle_s
+        return CLOSED_QUIET_S if file.writer == "closed" and file.stamp.size else self.settle_s

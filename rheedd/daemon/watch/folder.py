@@ -1,7 +1,7 @@
-"""Finding recordings in a folder and below it, at a cost that hardly grows with the number of old files.
+"""Finds the recordings in a folder and below it, at a cost that hardly grows with the number of old files.
 
-A scan lists only the folders whose time has changed. It names each new recording, and a slice of the others
-in rotation, since a file that is written again in place leaves no mark on its folder.
+A scan lists only the folders whose time has changed. It returns each new recording, and a few of the others
+in rotation, because overwriting a file does not change its folder's time.
 """
 
 import os
@@ -26,7 +26,7 @@ def is_ignored(part: str) -> bool:
 @dataclass
 class Listing:
     modified_ns: int = 0
-    steady: bool = False  # a change within the same tick of a share's clock would not show the first time
+    steady: bool = False  # its time was the same in two scans, which a share's coarse clock makes necessary
     files: int = 0
     recordings: set[str] = field(default_factory=set)
     folders: list[str] = field(default_factory=list)
@@ -59,7 +59,7 @@ class Folder:
         return {kind: name for each in self._listings.values() for kind, name in each.passed_over.items()}
 
     def scan(self) -> list[str]:
-        """The names to look at now. Raises OSError if the root cannot be read; all are then new again."""
+        """The names to look at now. Raises OSError if the root cannot be read; the next scan starts anew."""
         before, self._listings, self.unreadable = self._listings, {}, []
         relist = time.monotonic() >= self._relist_at
         new: list[str] = []
@@ -86,9 +86,9 @@ class Folder:
     def _refreshed(self, prefix: str, old: Listing, relist: bool) -> Listing:
         modified_ns = os.stat(self.path(prefix)).st_mtime_ns
         steady = modified_ns == old.modified_ns
-        return (
-            old if steady and old.steady and not relist else self._list(prefix, Listing(modified_ns, steady))
-        )
+        if steady and old.steady and not relist:
+            return old
+        return self._list(prefix, Listing(modified_ns, steady))
 
     def _list(self, prefix: str, listing: Listing) -> Listing:
         stills: set[str] = set()

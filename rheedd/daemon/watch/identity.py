@@ -1,4 +1,4 @@
-"""Whether a file is the recording analysed before, the rest of it, or another under the same name."""
+"""Decides whether a file is the recording that was analysed before, a longer version of it, or a new one."""
 
 import os
 import stat
@@ -14,7 +14,7 @@ BLANK = 0  # a sample that says nothing, such as space reserved for a copy in pr
 
 
 class FileStamp(NamedTuple):
-    """What `stat` tells. While it stays the same, a file is not read again."""
+    """A file's size and times. While they stay the same, the file is not read again."""
 
     size: int  # of a folder of stills: how many files
     modified_ns: int
@@ -48,7 +48,7 @@ def stamp_of(path: str) -> FileStamp:
 
 
 def identify(path: Path, stamp: FileStamp, before: FileRecord | None) -> FileRecord:
-    """The generation and revision of its result. Both are those of `before` if there is nothing new."""
+    """The file's record, with its generation and revision. Both are those of `before` if nothing is new."""
     samples = sample(path, stamp.size)
     if before is None:
         return FileRecord(1, 1, stamp, samples)
@@ -61,7 +61,7 @@ def identify(path: Path, stamp: FileStamp, before: FileRecord | None) -> FileRec
 
 
 def sample(path: Path, size: int) -> tuple[int, ...]:
-    """Checksums of the first `size` bytes, or stills, at even steps. Empty if it may not be read."""
+    """Checksums at even steps through the first `size` bytes, or stills. Empty if reading is not allowed."""
     try:
         if path.is_dir():
             stills = sorted(path.iterdir(), key=lambda still: (len(still.name), still.name))[:size]
@@ -75,19 +75,19 @@ def sample(path: Path, size: int) -> tuple[int, ...]:
 
 
 def _start_of(still: Path) -> bytes:
-    """All of any still, but not of a large stack that lies among stills."""
+    """The whole of a still, but only the start of a large stack that lies among the stills."""
     with still.open("rb") as file:
         return file.read(min(os.fstat(file.fileno()).st_size, MAX_STILL_BYTES))
 
 
 def _continues(path: Path, stamp: FileStamp, before: FileRecord) -> bool:
     if before.failed:
-        return True  # what could not be read was most likely this, unfinished
+        return True  # the unreadable file was most likely this one, unfinished
     if stamp.size < before.stamp.size:
         return False
     pairs = zip(before.samples, sample(path, before.stamp.size), strict=False)
     kept = [old == new for old, new in pairs if old != BLANK]
-    return 2 * sum(kept) >= len(kept)  # not all: a writer that finishes goes back to its header
+    return 2 * sum(kept) >= len(kept)  # not all, because a writer finishes by rewriting its header
 
 
 def _checksum(piece: bytes) -> int:

@@ -1,6 +1,6 @@
 """Offers each recording in the watched folder to the backlog.
 
-Scans are the truth. The kernel's events, which a share does not give, only bring a local file in sooner.
+Regular scans find every file. The kernel's file events only bring a local file in sooner; a share has none.
 """
 
 import os
@@ -25,7 +25,7 @@ from rheedd.frames.stacks import is_stack
 from rheedd.messages import Health
 from rheedd.text import encodable
 
-CORE_SHARE = 0.004  # scans slow down rather than take more
+CORE_SHARE = 0.004  # scans become rarer, rather than use more than this share of a core
 EVENT_PAUSE_S = 0.05  # a writer makes thousands of events a second
 HUNG_S = 30.0
 EVENT_ENDINGS = RECORDING_ENDINGS | STILL_OR_STACK_ENDINGS
@@ -43,7 +43,7 @@ WRITER_AFTER: dict[type[events.FileSystemEvent], Writer] = {
 
 
 class FileEvents(events.FileSystemEventHandler):
-    """What the kernel last said of each video's writer."""
+    """Collects the kernel's events, which say whether a file's writer still has it open."""
 
     def __init__(self, root: Path) -> None:
         self.arrived = threading.Event()
@@ -102,9 +102,8 @@ class Watcher(Component):
     def health(self) -> Health:
         busy_since = self._busy_since
         if busy_since and time.monotonic() - busy_since > HUNG_S:
-            return Health(
-                ok=False, detail=encodable(f"{self._folder.root} does not answer; is the share hung?")
-            )
+            detail = f"{self._folder.root} does not answer; is the share hung?"
+            return Health(ok=False, detail=encodable(detail))
         return self._health
 
     def _run(self) -> None:
@@ -120,15 +119,12 @@ class Watcher(Component):
                 self._health = self._scan()
                 cost_s = time.thread_time() - started_s
                 # One costly scan, such as the first, should not put off the next.
-                pause_s = max(self._settings.scan_every_s, min(cost_s, last_cost_s) / CORE_SHARE)
-                scan_at, last_cost_s = time.monotonic() + min(pause_s, self._longest_pause_s()), cost_s
+                pause_s = max(self._settings.scan_every_s, min(min(cost_s, last_cost_s) / CORE_SHARE, HUNG_S))
+                scan_at, last_cost_s = time.monotonic() + pause_s, cost_s
             self._busy_since = None
             if self._file_events.arrived.wait(max(0.0, scan_at - time.monotonic())):
                 self._closed.wait(EVENT_PAUSE_S)
         self._file_events.close()
-
-    def _longest_pause_s(self) -> float:
-        return max(self._settings.scan_every_s, HUNG_S)
 
     def _interrupt(self) -> None:
         self._file_events.arrived.set()
@@ -153,7 +149,7 @@ class Watcher(Component):
         return Health(ok=problem is None, detail=encodable(detail))
 
     def _log_passed_over(self) -> None:
-        """Once for each ending, so that no recording is lost without a word."""
+        """Logs one such file for each ending, so that no recording is ignored silently."""
         for kind, name in self._folder.passed_over().items():
             if kind not in self._endings_logged and len(self._endings_logged) < MAX_ENDINGS_LOGGED:
                 self._endings_logged.add(kind)
@@ -179,7 +175,7 @@ class Watcher(Component):
             self._arrived_at = self._warned_at = time.monotonic()
 
     def _is_recording(self, name: str, stamp: FileStamp) -> bool:
-        """Nothing tells a series of stills from snapshots, or says when it is complete, but its sidecar."""
+        """A folder of stills needs a sidecar. Nothing else tells a finished series from a few snapshots."""
         if not (path := Path(self._folder.path(name))).is_dir():
             return path.is_file()
         if not stamp.sidecar_ns and name not in self._unmarked:

@@ -1,171 +1,129 @@
-"""The process that analyses recordings. It does all reading of them, so that only it can hang on a share.
-
-For each Job it sends: the file's `Known` identity; a float now and then, to show progress; one `Finding`,
-`Unchanged` or `Postponed`; and None when the report is drawn too.
-"""
+"""The process that analyses recordings. Only it reads them, so a hung share cannot hang the daemon."""
 
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from rheedd.analysis import NETWORK_THREADS, Analysed, Analyzer
 from rheedd.config import Config
-from rheedd.daemon.child_process import Line
+from rheedd.daemon.child_process import Channel
 from rheedd.daemon.log import log
+from rheedd.daemon.store.wafer_maps import StoredReferences
 from rheedd.daemon.watch.backlog import HOLD_S, PendingFile
-from rheedd.daemon.watch.identity import FileRecord, FileStamp, identify, sample, stamp_of
+from rheedd.daemon.watch.identity import identify, sample, stamp_of
+from rheedd.daemon.workers.analysis import (
+    AnalysisReady,
+    Finished,
+    NotYetReadable,
+    Outcome,
+    Progress,
+    StillChanging,
+    Unchanged,
+    Unreachable,
+    VideoResult,
+)
 from rheedd.daemon.workers.model_file import load_model
 from rheedd.errors import InputError
-from rheedd.frames.sidecar import Sidecar, read_sidecar
-from rheedd.results import Analysis
+from rheedd.frames.sidecar import read_sidecar
 from rheedd.text import encodable
-
-if TYPE_CHECKING:
-    from rheedd.analysis import Analysed
 
 NICENESS = 10
 PROGRESS_EVERY_S = 0.1
 
 
-@dataclass(frozen=True)
-class Finding:
-    record: FileRecord
-    analysis: Analysis
-    sidecar: Sidecar | None = None
-    partial: bool = False
-    analysis_s: float | None = None
-    pictures: dict[str, bytes] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Unchanged:
-    record: FileRecord
-
-
-@dataclass(frozen=True)
-class Postponed:
-    stamp: FileStamp | None  # None if the file is gone, or out of reach
-    unreadable: bool = False  # otherwise it has changed
-
-
-def failure(name: str, record: FileRecord, reason: str, period_deg: float) -> Finding:
-    analysis = Analysis(
-        video=encodable(name), status="error", reason=encodable(reason), period_deg=period_deg
-    )
-    return Finding(record._replace(failed=True), analysis)
-
-
-def serve(parent: Line, config: Config, model_bytes: bytes) -> None:
-    worker = Worker(parent, config, model_bytes)
-    parent.send(worker.period_deg)
-    while True:
-        worker.work(parent.recv())
-        parent.send(None)
-
-
-def _stand_back() -> None:
-    """A stop and the camera's software get the processor first; if memory runs out, this process goes."""
+def serve(parent: Channel, config: Config, model_bytes: bytes) -> None:
+    # Stops and the camera's software get the processor first. This comes before any thread starts, because
+    # threads inherit their priority. If memory runs out, the kernel should kill this process first.
     os.nice(NICENESS)
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("500")
+    process = AnalysisProcess(parent, config, model_bytes)
+    parent.send(AnalysisReady(process.period_deg))
+    while True:
+        process.work(parent.recv())
+        parent.send(Finished())
 
 
-class Worker:
-    def __init__(self, parent: Line, config: Config, model_bytes: bytes) -> None:
-        from rheedd.analysis import NETWORK_THREADS, Analyzer  # too heavy for the daemon itself
-        from rheedd.daemon.store.wafer_maps import StoredReferences
-
+class AnalysisProcess:
+    def __init__(self, parent: Channel, config: Config, model_bytes: bytes) -> None:
         self._parent, self._config = parent, config
-        _stand_back()  # after the imports, so that the start is prompt; before any thread, which inherits it
-        self._model = load_model(config, model_bytes, NETWORK_THREADS)
-        self._analyzer, self._references = (
-            Analyzer(self._model, config, config.paper_rpm),
-            StoredReferences(config, model_bytes),
-        )
+        model = load_model(config, model_bytes, NETWORK_THREADS)
+        self._analyzer = Analyzer(model, config, config.paper_rpm)
+        self._references = StoredReferences(config, model_bytes)
         self.period_deg = self._analyzer.setup.period_deg()
-        self._progress_at = 0.0
-        # A large network takes longer than decoding, and must not be taken for a hang.
-        self._run_network = self._model.outputs
-        self._model.outputs = self._outputs  # type: ignore[method-assign]
+        # A large network takes longer than decoding, so it must report progress too.
+        self._run_network = model.outputs
+        model.outputs = self._outputs  # type: ignore[method-assign]
 
-    def work(self, job: PendingFile) -> None:
-        path = Path(f"{self._config.watch.directory}/{job.name}")
+    def work(self, file: PendingFile) -> None:
         try:
-            outcome, evidence = self._examine(job, path)
+            outcome, analysed = self._examine(file, Path(f"{self._config.watch.directory}/{file.name}"))
         except OSError:
-            outcome, evidence = Postponed(None), None
+            outcome, analysed = Unreachable(), None
         self._parent.send(outcome)
-        if isinstance(outcome, Finding) and evidence and self._config.watch.reports:
-            self._draw(self._config.watch.reports / job.name, outcome, evidence)
+        if isinstance(outcome, VideoResult) and analysed and self._config.watch.reports:
+            self._draw(self._config.watch.reports / file.name, outcome, analysed)
 
-    def _examine(
-        self, job: PendingFile, path: Path
-    ) -> "tuple[Finding | Unchanged | Postponed, Analysed | None]":
+    def _examine(self, file: PendingFile, path: Path) -> tuple[Outcome, Analysed | None]:
         stamp = stamp_of(str(path))
-        if not stamp.same_content(job.stamp):
-            return Postponed(stamp), None
-        record = identify(path, stamp, job.before)
-        if job.before and record[:2] == job.before[:2]:
+        if not stamp.same_content(file.stamp):
+            return StillChanging(stamp), None
+        record = identify(path, stamp, file.before)
+        if file.before and record[:2] == file.before[:2]:
             return Unchanged(record), None
-        self._parent.send(record)
-        started_at = time.monotonic()
-        analysis, evidence = self._analyze(path)
+        self._progress, self._progress_at, started_at = Progress(record), 0.0, time.monotonic()
+        self._report_progress()
+        analysed = self._analyze(path)
         analysis_s = time.monotonic() - started_at
-        time.sleep(max(0.0, job.changed_at + HOLD_S - time.monotonic()))
-        # Whatever was made of a file that changed, or of a share that went away meanwhile, does not count.
+        time.sleep(max(0.0, file.changed_at + HOLD_S - time.monotonic()))
+        # The analysis does not count if the file changed meanwhile, or if its share went away.
         stamp = stamp_of(str(path))
-        if not stamp.same_content(job.stamp) or sample(path, stamp.size) != record.samples:
-            return Postponed(stamp), None
+        if not stamp.same_content(file.stamp) or sample(path, stamp.size) != record.samples:
+            return StillChanging(stamp), None
         record = record._replace(stamp=stamp)
-        if isinstance(analysis, str) and job.may_be_unfinished():
-            return Postponed(stamp, unreadable=True), None
-        if isinstance(analysis, str):
-            return failure(job.name, record, analysis, self.period_deg), None
-        if evidence and analysis.azimuth_deg is not None:
-            self._references.keep(evidence.reference)
-        sidecar, warnings = _sidecar(path)
-        update = {"video": encodable(job.name), "warnings": analysis.warnings + warnings}
-        partial = job.writer == "open" or bool(evidence and evidence.clip.cut_short)
-        pictures = evidence.snapshots(self._config.directions) if evidence else {}
-        return Finding(
-            record, analysis.model_copy(update=update), sidecar, partial, analysis_s, pictures
-        ), evidence
-
-    def _analyze(self, path: Path) -> "tuple[Analysis, Analysed] | tuple[str, None]":
+        if isinstance(analysed, InputError):
+            error = VideoResult.of_error(file.name, record, analysed, self.period_deg)
+            return NotYetReadable() if file.may_be_unfinished() else error, None
+        if analysed.analysis.azimuth_deg is not None:
+            self._references.keep(analysed.reference)
+        sidecar, warnings = None, list(analysed.analysis.warnings)
         try:
-            analysed = self._analyzer.analyze(path, self._references, self._progress)
-            return analysed.analysis, analysed
+            sidecar = read_sidecar(path)
+        except InputError as problem:
+            warnings.append(encodable(f"sidecar ignored: {problem}"))
+        analysis = analysed.analysis.model_copy(update={"video": encodable(file.name), "warnings": warnings})
+        partial = file.writer == "open" or bool(analysed.clip.cut_short)
+        pictures = analysed.snapshots(self._config.directions)
+        return VideoResult(record, analysis, sidecar, partial, analysis_s, pictures), analysed
+
+    def _analyze(self, path: Path) -> Analysed | InputError:
+        """An error is returned and not raised, because it counts only if the file then proves unchanged."""
+        try:
+            return self._analyzer.analyze(path, self._references, self._report_progress)
         except InputError as error:
-            return str(error), None
+            return InputError(str(error))  # without its traceback, which holds the frames in memory
         except Exception as error:
             log.exception("internal error", video=encodable(str(path)))
-            return f"{path}: the analysis failed with {error!r}; the log has the details", None
+            return InputError(f"{path}: the analysis failed with {error!r}; the log has the details")
 
     def _outputs(self, clips: Any) -> Any:
-        self._progress(1.0)
+        self._report_progress()
         return self._run_network(clips)
 
-    def _progress(self, fraction: float) -> None:
+    def _report_progress(self, fraction: float = 0.0) -> None:
         if time.monotonic() - self._progress_at >= PROGRESS_EVERY_S:
             self._progress_at = time.monotonic()
-            self._parent.send(float(fraction))
+            self._parent.send(self._progress)
 
-    def _draw(self, place: Path, finding: Finding, evidence: "Analysed") -> None:
-        """The ending stays in the name, since `a.mp4` and `a.mkv` are two videos; so does a name's reuse."""
-        generation = finding.record.generation
+    def _draw(self, place: Path, result: VideoResult, analysed: Analysed) -> None:
+        """The report of `a.mp4` is `a.mp4.png`. If that name is used again, the next is `a.mp4.2.png`."""
+        generation = result.record.generation
         name = place.name if generation == 1 else f"{place.name}.{generation}"
         try:
             from rheedd.report.video import write_report
 
-            write_report(place.parent, finding.analysis, evidence, self._config.directions, name)
+            write_report(place.parent, result.analysis, analysed, self._config.directions, name)
         except Exception as error:
-            log.warning("no report", video=finding.analysis.video, reason=encodable(str(error)))
-
-
-def _sidecar(video: Path) -> tuple[Sidecar | None, list[str]]:
-    try:
-        return read_sidecar(video), []
-    except InputError as error:
-        return None, [encodable(f"sidecar ignored: {error}")]
+            log.warning("no report", video=result.analysis.video, reason=encodable(str(error)))

@@ -1,48 +1,35 @@
-"""The process that turns live frames into angles, so that no frame is ever in the way of a stop.
-
-It sends a `Tracked` for each frame that it takes, and in between says why none comes. The daemon sends it a
-number, the epoch, first to start it and then whenever the tracker must forget what it has seen.
-"""
+"""The process that turns live frames into angles. It is apart from the loop, so no frame delays a stop."""
 
 import gc
 import math
 import time
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
 
 import zmq
 
 from rheedd.config import Config
-from rheedd.daemon.child_process import Line
+from rheedd.daemon.child_process import Channel
 from rheedd.daemon.log import Throttle
 from rheedd.daemon.sockets.binding import Sockets
+from rheedd.daemon.store.wafer_maps import StoredReferences
+from rheedd.daemon.workers.live import FrameResult, LiveReady, NoFrame
 from rheedd.daemon.workers.model_file import load_model
 from rheedd.errors import InputError
 from rheedd.frames.limits import MAX_PUSHED_BYTES
+from rheedd.frames.live import LiveFrame, LiveSource
+from rheedd.frames.pushed import decode_frame
+from rheedd.live_picture import LivePicture
 from rheedd.messages import TIME_UNCERTAINTY_S
-from rheedd.results import Angle, Turn
-from rheedd.view import Framing
-
-if TYPE_CHECKING:
-    from rheedd.frames.live import LiveFrame
 
 READ_TIMEOUT_S = 0.25
 LOOK_FOR_MAPS_S = 0.2
 MAX_QUEUED_FRAMES = 8
 
 
-class Tracked(NamedTuple):
-    epoch: int
-    angle: Angle
-    time_uncertainty_s: float
-    framing: Framing | None = None
-    turn: Turn | None = None  # that this frame has completed
-    pictures: Mapping[str, bytes] = {}
-
-
 class PushedFrames:
-    """The `live.listen` socket, read like a LiveSource: the newest good frame wins."""
+    """The `live.listen` socket, read like a LiveSource: of the frames that wait, it gives the newest good
+    one.
+    """
 
     def __init__(self, address: str, keys: Path | None, delay_s: float) -> None:
         # A frame somewhat past the limit is still read, so that the log can say what is wrong with it.
@@ -53,8 +40,7 @@ class PushedFrames:
         self._delay_s, self._refusals = delay_s, Throttle()
         self.problem = self._waiting = f"nothing is pushing frames to {address}"
 
-    def read(self, timeout_s: float) -> "LiveFrame | None":
-        from rheedd.frames.pushed import decode_frame
+    def read(self, timeout_s: float) -> LiveFrame | None:
 
         newest, self.problem = None, self._waiting
         for count in range(16 * MAX_QUEUED_FRAMES):  # bounded, or a flood would keep every frame waiting
@@ -70,26 +56,22 @@ class PushedFrames:
         return newest
 
 
-def serve(parent: Line, config: Config, model_bytes: bytes) -> None:
-    from rheedd.daemon.store.wafer_maps import StoredReferences
-    from rheedd.frames.live import LiveSource
-    from rheedd.live_picture import LivePicture
-
+def serve(parent: Channel, config: Config, model_bytes: bytes) -> None:
     model, references = load_model(config, model_bytes), StoredReferences(config, model_bytes)
     live, picture = config.live, LivePicture(model, config, references)
     pushed = PushedFrames(live.listen, config.zmq.keys, live.delay_s) if live.listen else None
     gc.freeze()  # a full collection of all that is imported would hold up a frame
-    parent.send(None)
+    parent.send(LiveReady())
 
-    epoch, latest_time, refusals, looked_at = parent.recv(), -math.inf, Throttle(), 0.0
+    epoch, latest_time, refusals, looked_at = parent.recv().epoch, -math.inf, Throttle(), 0.0
     source = pushed or LiveSource(str(live.source), live.delay_s, config.fps)
     while True:
         frame = source.read(READ_TIMEOUT_S)
         while parent.poll():
-            epoch, latest_time = parent.recv(), -math.inf
+            epoch, latest_time = parent.recv().epoch, -math.inf
             picture.start_afresh()
         if frame is None:
-            parent.send(source.problem)
+            parent.send(NoFrame(source.problem))
             continue
         if time.monotonic() - looked_at > LOOK_FOR_MAPS_S:
             looked_at = time.monotonic()
@@ -101,8 +83,8 @@ def serve(parent: Line, config: Config, model_bytes: bytes) -> None:
             angle = picture.update(frame.time, frame.pixels)
         except InputError as error:
             refusals.warning("frame refused", reason=str(error))
-            parent.send(f"frames are refused: {error}")
+            parent.send(NoFrame(f"frames are refused: {error}"))
             continue
         latest_time = frame.time
         uncertainty_s = TIME_UNCERTAINTY_S if frame.time_uncertainty_s is None else frame.time_uncertainty_s
-        parent.send(Tracked(epoch, angle, uncertainty_s, picture.framing, *(picture.whole_turn or ())))
+        parent.send(FrameResult(epoch, angle, uncertainty_s, picture.framing, *(picture.whole_turn or ())))
