@@ -2,7 +2,6 @@
 
 import json
 import mmap
-import os
 import struct
 import time
 from collections import Counter
@@ -18,7 +17,7 @@ from rheedd.daemon.launch import DaemonProcess
 from rheedd.frames.pushed import encode_frame
 from rheedd.sim.camera import Camera
 from rheedd.sim.scene import clear_scene
-from tests.daemon.rig import LEAD, QUICK_WATCH, Subscriber, eventually
+from tests.daemon.rig import LEAD, QUICK_WATCH, Subscriber, eventually, with_sitecustomize
 
 VIDEOS, BATCH = 1000, 25
 DAY_S, TURN_S, STOP_EVERY_S, SAMPLE_EVERY_S = 86_400, 60, 300, 2
@@ -86,7 +85,7 @@ def day(folder: Path, scale: float, fps: int) -> Goals:
     (folder / "ahead").write_bytes(bytes(8))
     (folder / "sitecustomize.py").write_text(FAST_CLOCK.format(path=str(folder / "ahead")))
     (folder / "listener.py").write_text(PLUGIN)
-    env, plugins = os.environ | {"PYTHONPATH": str(folder)}, [{"path": "listener.py"}]
+    env, plugins = with_sitecustomize(folder), [{"path": "listener.py"}]
     frames, seen = round(DAY_S * scale * fps), Counter()
     with (
         DaemonProcess(

@@ -1,7 +1,9 @@
 """A subscriber, a camera and some videos, for tests and benchmarks of the real daemon."""
 
 import json
+import os
 import socket
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -32,6 +34,11 @@ def free_address(host="127.0.0.1"):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return f"tcp://{host}:{probe.getsockname()[1]}"
+
+
+def with_sitecustomize(folder):
+    """An environment in which Python runs that folder's `sitecustomize.py`, and finds this same rheedd."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), *sys.path])}
 
 
 def film(path, seconds, start_deg=150.0, rate_deg_s=12.0, seed=1, size=(256, 240)):

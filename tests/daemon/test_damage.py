@@ -1,10 +1,8 @@
 """A damaged row in the ledger, or an error in the stop logic's timer, does not end the daemon."""
 
 import json
-import os
 import socket
 import sqlite3
-import sys
 from contextlib import closing, suppress
 
 import pytest
@@ -15,7 +13,7 @@ from rheedd.daemon.store.ledger import Ledger
 from rheedd.daemon.store.ledger_format import reading
 from rheedd.daemon.store.rows import Rows
 from rheedd.daemon.watch.backfill import Backfill
-from tests.daemon.rig import PATIENCE_S, Subscriber, eventually
+from tests.daemon.rig import PATIENCE_S, Subscriber, eventually, with_sitecustomize
 from tests.daemon.test_commands import rheedd
 from tests.daemon.test_ledger import FORMAT_1
 
@@ -89,11 +87,7 @@ if "run" in sys.orig_argv:
 def test_a_failing_tick_is_a_fault_that_starves_the_watchdog_until_it_passes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("n")
     (folder / "sitecustomize.py").write_text(BREAKABLE_TICK)
-    env = os.environ | {
-        "NOTIFY_SOCKET": str(folder / "notify"),
-        "WATCHDOG_USEC": "400000",
-        "PYTHONPATH": os.pathsep.join([str(folder), *sys.path]),
-    }
+    env = with_sitecustomize(folder) | {"NOTIFY_SOCKET": str(folder / "notify"), "WATCHDOG_USEC": "400000"}
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(env["NOTIFY_SOCKET"])
 

@@ -14,7 +14,7 @@ import pytest
 from rheedd.angles import wrap
 from rheedd.daemon.launch import DaemonProcess
 from rheedd.daemon.store.history import entries
-from tests.daemon.rig import PATIENCE_S, QUICK_WATCH, Subscriber, child, eventually
+from tests.daemon.rig import PATIENCE_S, QUICK_WATCH, Subscriber, child, eventually, with_sitecustomize
 
 DAY_S = 86_400
 
@@ -236,7 +236,7 @@ def test_a_video_that_crashes_or_hangs_the_decoder_costs_only_itself(tmp_path, v
         "    abort, wait_for_ever, plain = os.abort, signal.pause, av.open\n"
         f"    av.open = lambda file, *a, **k: {fault} if 'poison' in str(file) else plain(file, *a, **k)\n"
     )
-    env = os.environ | {"PYTHONPATH": str(tmp_path)}
+    env = with_sitecustomize(tmp_path)
     with (
         DaemonProcess(tmp_path, env=env, watch=QUICK_WATCH | {"timeout_s": 6}) as daemon,
         Subscriber(daemon.events_address) as events,

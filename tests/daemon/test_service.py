@@ -18,7 +18,16 @@ from rheedd.client import NoDaemon, connect
 from rheedd.daemon.launch import DaemonProcess
 from rheedd.daemon.sockets.keys import KeyFolder
 from rheedd.measure.model import BUNDLED
-from tests.daemon.rig import PATIENCE_S, QUICK_WATCH, Pusher, Subscriber, child, eventually, free_address
+from tests.daemon.rig import (
+    PATIENCE_S,
+    QUICK_WATCH,
+    Pusher,
+    Subscriber,
+    child,
+    eventually,
+    free_address,
+    with_sitecustomize,
+)
 
 
 def refusal(daemon):
@@ -149,7 +158,7 @@ def test_the_watchdog_goes_hungry_while_no_worker_can_start(tmp_path_factory):
         f"elif os.path.exists({str(folder / 'broken')!r}):\n"
         "    os._exit(9)\n"
     )
-    env = os.environ | {"NOTIFY_SOCKET": str(folder / "notify"), "PYTHONPATH": str(folder)}
+    env = with_sitecustomize(folder) | {"NOTIFY_SOCKET": str(folder / "notify")}
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(env["NOTIFY_SOCKET"])
         with DaemonProcess(folder, env=env, watch={"timeout_s": 2}) as daemon, daemon.client() as client:
@@ -222,3 +231,19 @@ def test_a_terminal_gets_readable_lines_that_a_name_cannot_steer():
     os.close(ours), os.close(theirs)
     assert "video='a\\n<0>\\x1b[2J.mp4'" in text
     assert "\x1b" not in text
+
+
+def test_an_unread_log_keeps_its_latest_lines_and_counts_the_others():
+    code = (
+        "import sys; from rheedd.daemon.log import log, start_logging\n"
+        "output = start_logging()\n"
+        "for number in range(12_000): log.info('line', number=number)\n"
+        "print(file=sys.stderr, flush=True); output.flush(60)"
+    )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as process:
+        process.stderr.readline()
+        lines = [json.loads(line) for line in process.stdout]
+    numbers = [line["number"] for line in lines if line["event"] == "line"]
+    assert numbers[-9_000:] == list(range(3_000, 12_000))
+    assert sum(line.get("count", 0) for line in lines) == 12_000 - len(numbers) > 0

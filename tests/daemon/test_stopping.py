@@ -1,7 +1,6 @@
 """Live frames and requests in, angles and stops out, with the real daemon."""
 
 import json
-import os
 import random
 import resource
 import signal
@@ -18,7 +17,7 @@ from rheedd.client import connect
 from rheedd.daemon.launch import DaemonProcess
 from rheedd.daemon.store.history import entries
 from rheedd.frames.pushed import encode_frame
-from tests.daemon.rig import LEAD, PATIENCE_S, Pusher, Subscriber, child, eventually
+from tests.daemon.rig import LEAD, PATIENCE_S, Pusher, Subscriber, child, eventually, with_sitecustomize
 
 PLUGINS = {
     # This match never lets go of the interpreter. Its low priority spares the other tests.
@@ -209,7 +208,7 @@ def test_a_step_of_the_clock_disarms(tmp_path):
         f"time.time = lambda plain=time.time: plain() - 3600 * os.path.exists({str(tmp_path / 'step')!r})\n"
     )
     with (
-        DaemonProcess(tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}) as daemon,
+        DaemonProcess(tmp_path, env=with_sitecustomize(tmp_path)) as daemon,
         Subscriber(daemon.events_address) as events,
         daemon.client() as client,
     ):
