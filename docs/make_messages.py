@@ -57,7 +57,7 @@ def updated(page: str) -> str:
         "segment": fields(Segment, Fit),
         "angle": fields(messages.EVENTS["angle"], Fit),
         "stop": fields(messages.Stop),
-        "moves": table(["From", "To", "StopMode", "When"], moves),
+        "moves": table(["From", "To", "Mode", "When"], moves),
         "status": fields(messages.DaemonStatus),
         "health": fields(messages.Health),
         "offset": fields(messages.StageOffset),

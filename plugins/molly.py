@@ -112,9 +112,7 @@ class Unfinished(Exception):
 
 
 def _from_data_log(folder: Path, since: float) -> tuple[Rows, list[float]]:
-    """The angles and the homings. A bad hour is passed over; its error is raised only if nothing newer
-    follows.
-    """
+    """The angles and the homings. A bad hour is skipped, and raises only if nothing newer follows it."""
     now = time.time()
     oldest = now - MAX_HOURS * HOUR_S
     # The hour before `since` is read too, since only it tells whether the next one starts with a change.

@@ -196,9 +196,7 @@ def event(body: BaseModel, *, boot_id: str, seq: int, time: float) -> Json:
 
 
 class Input(BaseModel):
-    """The base of all requests. Unknown keys are refused: ignoring `"mod": "position"` would arm a timed
-    stop.
-    """
+    """A request. Unknown keys are refused, since ignoring `"mod": "position"` would arm a timed stop."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
 

@@ -25,9 +25,7 @@ MOVED_SINCE = Obstacle("no_picture", "the wafer may have moved since")
 
 
 class Memory(BaseModel):
-    """What is stored in the ledger. Unknown keys are ignored and each key has a default, so any release reads
-    it.
-    """
+    """What the ledger stores. Unknown keys are ignored and all have defaults, so any release reads it."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 

@@ -360,9 +360,7 @@ def _void(why: str) -> Obstacle:
 
 
 def _replaces(new: OffsetMeasurement, old: OffsetMeasurement) -> bool:
-    """Whether `old` is of no further use. A fit that measured the clock beats one of the same frames that did
-    not.
-    """
+    """Whether `old` is of no further use. For the same frames, a measured clock beats a trusted one."""
     if new.offset.period_deg < old.offset.period_deg:
         return False
     same_frames = new.offset.source == old.offset.source == LIVE and old.start_time >= new.start_time

@@ -195,9 +195,7 @@ class TimedStop(StopStateMachine):
         return estimate.time + to_go_deg / speed, self.aim.period_deg / speed
 
     def _judge(self, time: float, estimate: LiveEstimate, travel: Travel, share: float) -> Pass | Obstacle:
-        """The pass, if its 95% bound is within that share of the tolerance. Otherwise the largest term is
-        named.
-        """
+        """The pass, if its 95% bound is within that share of the tolerance, or else the largest error."""
         speed = abs(estimate.rate_deg_s)
         unseen_s = abs(time - estimate.time) + travel.duration_s
         parts = {

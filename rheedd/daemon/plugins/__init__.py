@@ -1,1 +1,1 @@
-"""Loading plugins, each in a process of its own, and calling their hooks."""
+"""Runs each plugin in a process of its own, and calls its hooks."""

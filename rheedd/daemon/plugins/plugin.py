@@ -1,6 +1,4 @@
-"""A plugin's thread in the daemon. Each has its own queue of events, so it delays no stop and no other
-plugin.
-"""
+"""A plugin's thread in the daemon. It has its own queue, so it delays no stop and no other plugin."""
 
 import threading
 import time

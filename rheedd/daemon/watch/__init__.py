@@ -1,1 +1,1 @@
-"""Finding new recordings in the watched folder."""
+"""Finds new recordings in the watched folder. `watcher.py` is the way in."""

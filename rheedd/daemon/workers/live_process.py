@@ -27,9 +27,7 @@ MAX_QUEUED_FRAMES = 8
 
 
 class PushedFrames:
-    """The `live.listen` socket, read like a LiveSource: of the frames that wait, it gives the newest good
-    one.
-    """
+    """The `live.listen` socket. Like a LiveSource, it gives the newest good frame and drops the others."""
 
     def __init__(self, address: str, keys: Path | None, delay_s: float) -> None:
         # A frame somewhat past the limit is still read, so that the log can say what is wrong with it.
