@@ -1,6 +1,6 @@
-"""The RHEED PC's side: screen frames go to the daemon, or into a video, timed by the daemon's clock.
+"""Runs on the RHEED PC. It sends screen frames to the daemon, or records them, with the daemon's times.
 
-Frames are timed with `time.perf_counter()`, which is fine on Windows too and never jumps.
+Frames are first timed with `time.perf_counter()`, which is precise on Windows too and never jumps.
 """
 
 import threading
@@ -41,9 +41,7 @@ HANDSHAKE_FAILED = (
 
 
 @dataclass(frozen=True)
-class Daemon:
-    """Where it listens."""
-
+class DaemonAddresses:
     frames: str
     control: str
     key_file: Path | None
@@ -61,8 +59,8 @@ class Sync:
         return GRAB_UNCERTAINTY_S + self.uncertainty_s + DRIFT * abs(taken - self.measured_at)
 
 
-def synchronise(daemon: Daemon) -> Sync | None:
-    """None if the daemon does not answer."""
+def synchronise(daemon: DaemonAddresses) -> Sync | None:
+    """Measures the daemon's clock. Returns None if the daemon does not answer."""
     with Client(control=daemon.control, key_file=daemon.key_file) as client:
         try:
             return _against_counter(*client.clock())
@@ -70,7 +68,7 @@ def synchronise(daemon: Daemon) -> Sync | None:
             return None
 
 
-def send(frames: Frames, daemon: Daemon, warn: Warn) -> int:
+def send(frames: Frames, daemon: DaemonAddresses, warn: Warn) -> int:
     """Returns how many were sent. A frame that cannot leave at once, with the right time, is dropped."""
     sent = 0
     with closing(_FrameSocket(daemon)) as socket, _Synchroniser(daemon) as clock:
@@ -93,9 +91,9 @@ def send(frames: Frames, daemon: Daemon, warn: Warn) -> int:
 
 
 def record(
-    frames: Frames, folder: Path, daemon: Daemon, notes: Sidecar, delay_s: float | None, warn: Warn
+    frames: Frames, folder: Path, daemon: DaemonAddresses, notes: Sidecar, delay_s: float | None, warn: Warn
 ) -> Path:
-    """The video is hidden until it is whole, and by then its sidecar is there."""
+    """Writes the video under a hidden name, then its sidecar, and only then gives the video its real name."""
     sync = synchronise(daemon)
     if sync is None:
         warn(f"{_no_answer(daemon)}, so `start_time` is by this clock, and uncertain")
@@ -124,7 +122,7 @@ def record(
     return video
 
 
-def _no_answer(daemon: Daemon) -> str:
+def _no_answer(daemon: DaemonAddresses) -> str:
     refusal = f"it refuses {daemon.key_file}" if daemon.key_file else "it needs --key"
     return f"no daemon answers at {daemon.control} (it is down, or {refusal})"
 
@@ -155,7 +153,7 @@ class _FrameSocket:
     `refusal` says why the latest handshake failed. It is None if that succeeded, or if none has been tried.
     """
 
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: DaemonAddresses) -> None:
         self._daemon, self._context = daemon, zmq.Context()
         # Sockets inherit these. A frame that waited in a queue would be stale when it came.
         self._context.setsockopt(zmq.SNDHWM, 2)
@@ -177,7 +175,7 @@ class _FrameSocket:
 
     def keep_connected(self) -> None:
         self._read_monitor()
-        # A link that went dead without a word is given up too, but a slow one gets more time.
+        # A connection that silently died is opened again too, but later, since it may only be slow.
         if time.perf_counter() - self._progress_at > (RETRY_S if self._refused else DEAD_LINK_S):
             self.refusal = self.refusal if self._refused else None  # nothing listens there any longer
             self._socket.disable_monitor()
@@ -220,7 +218,7 @@ class _FrameSocket:
 class _Synchroniser:
     """Keeps `latest` fresh from a thread, so that a silent daemon never holds up a frame."""
 
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: DaemonAddresses) -> None:
         self._daemon, self._done = daemon, threading.Event()
         self.latest = synchronise(daemon)  # here, so that a bad address or key is raised to the caller
         self._thread = threading.Thread(target=self._run, daemon=True)

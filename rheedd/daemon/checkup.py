@@ -1,4 +1,4 @@
-"""Tests an installation part by part, beside a running daemon or without one. It leaves no file behind."""
+"""`rheedd check`: tests an installation part by part, with or without a running daemon. It writes no file."""
 
 import os
 import shutil
@@ -11,17 +11,17 @@ import zmq
 
 from rheedd.client import Client, ClientError
 from rheedd.config import Config
-from rheedd.daemon.hub import CONTROL_MEMORY, new_controller
+from rheedd.daemon.child_process import ChildProcess
+from rheedd.daemon.dispatcher import PLANNER_MEMORY, new_planner
 from rheedd.daemon.locks import claim
-from rheedd.daemon.plugins import host
+from rheedd.daemon.plugins import plugin_process
 from rheedd.daemon.sockets.binding import Sockets, addresses
 from rheedd.daemon.sockets.keys import KeyFolder
 from rheedd.daemon.store.ledger_format import reading
 from rheedd.daemon.store.rows import Rows
 from rheedd.daemon.supervisor import PLUGIN_START_S
 from rheedd.daemon.watch.folder import Folder
-from rheedd.daemon.workers.child import Child
-from rheedd.daemon.workers.optics import Optics, load_model
+from rheedd.daemon.workers.model_file import load_model, read_model
 from rheedd.errors import RheeddError
 from rheedd.messages import Json
 
@@ -32,20 +32,20 @@ Grade = Literal["ok", "note", "FAULT"]
 Remark = tuple[Grade, str]
 
 
-class Result(NamedTuple):
+class CheckResult(NamedTuple):
     grade: Grade
     part: str
     text: str
     exit_code: int = 0
 
 
-class Checkup:
+class InstallationCheck:
     def __init__(self, config: Config, config_folder: Path) -> None:
         self._config, self._config_folder = config, config_folder
         self._period_deg = 180.0
         self._running = _is_claimed(config.state_dir)
 
-    def results(self) -> Iterator[Result]:
+    def results(self) -> Iterator[CheckResult]:
         checks: dict[str, Callable[[], Iterator[Remark]]] = {
             "model": self._model,
             "state": self._state,
@@ -60,16 +60,18 @@ class Checkup:
         for part, check in checks.items():
             try:
                 for grade, text in check():
-                    yield Result(grade, part, text, RheeddError.exit_code if grade == "FAULT" else 0)
+                    yield CheckResult(grade, part, text, RheeddError.exit_code if grade == "FAULT" else 0)
             except (RheeddError, ClientError, OSError) as error:
-                yield Result("FAULT", part, str(error), getattr(error, "exit_code", RheeddError.exit_code))
+                yield CheckResult(
+                    "FAULT", part, str(error), getattr(error, "exit_code", RheeddError.exit_code)
+                )
 
     def _model(self) -> Iterator[Remark]:
         import numpy as np
 
         from rheedd.track.verdict import Setup
 
-        model = load_model(self._config, Optics.of(self._config).model_bytes)
+        model = load_model(self._config, read_model(self._config))
         preparation = model.info.preparation
         model.probabilities(np.ones((1, preparation.height, preparation.width), np.uint16))
         self._period_deg = Setup(model.info, self._config.surface).period_deg()
@@ -84,7 +86,8 @@ class Checkup:
         yield from (("FAULT", str(row)) for row in damaged)
         if verdict != "ok":
             yield "FAULT", f"the ledger is damaged ({verdict}); restore it from a backup, or move it away"
-        yield self._room(state_dir, "state_dir") or ("ok", f"{state_dir} holds results of {videos} videos")
+        self._check_writable(state_dir, "state_dir")
+        yield "ok", f"{state_dir} holds results of {videos} videos"
 
     def _watch(self) -> Iterator[Remark]:
         watch = self._config.watch
@@ -94,13 +97,14 @@ class Checkup:
         try:
             folder.scan()
         except OSError as error:
-            yield "FAULT", f"{folder.root}: {error.strerror}; mount the share, or set watch.directory"
-            return
+            raise RheeddError(
+                f"{folder.root}: {error.strerror}; mount the share, or set watch.directory"
+            ) from error
         for problem in folder.unreadable:
             yield "FAULT", f"{problem}; let the daemon's user read it"
         yield "ok", f"{len(folder)} recordings in {folder.root}"
-        if watch.reports and (problem_with_room := self._room(watch.reports, "watch.reports")):
-            yield problem_with_room
+        if watch.reports:
+            self._check_writable(watch.reports, "watch.reports")
 
     def _keys(self) -> Iterator[Remark]:
         if self._config.zmq.keys is None:
@@ -118,7 +122,7 @@ class Checkup:
         if not self._running:
             with Sockets(None) as sockets:
                 for address in wanted:
-                    if not address.startswith("ipc://"):  # that would leave files which are ours alone
+                    if not address.startswith("ipc://"):  # binding it would leave files that this user owns
                         sockets.bind(zmq.PAIR, address, max_bytes=0)
         yield "ok", ", ".join(wanted)
 
@@ -132,16 +136,14 @@ class Checkup:
             source = LiveSource(live.source, live.delay_s, self._config.fps)
             frame = source.read(FRAME_WAIT_S)
             source.close()
-            yield (
-                ("ok", f"{source.name} gives frames")
-                if frame
-                else ("FAULT", f"{source.problem}; see live.source")
-            )
+            if frame is None:
+                raise RheeddError(f"{source.problem}; see live.source")
+            yield "ok", f"{source.name} gives frames"
 
     def _stop(self) -> Iterator[Remark]:
         with reading(self._config.state_dir) as db:
-            memory = Rows(db).memory().get(CONTROL_MEMORY)
-        lead = new_controller(self._config, self._period_deg, "", memory).status(0).lead
+            memory = Rows(db).memory().get(PLANNER_MEMORY)
+        lead = new_planner(self._config, self._period_deg, memory=memory).status(0).lead
         if lead.calibration_stops or None not in (lead.latency_s, lead.deceleration_deg_s2):
             yield "ok", "the lead of timed stops is known"
         elif self._config.live.source or self._config.live.listen:
@@ -149,34 +151,29 @@ class Checkup:
 
     def _plugins(self) -> Iterator[Remark]:
         for plugin in self._config.plugins:
-            with Child(host.__name__) as child:
-                hooks = child.start((plugin, self._config_folder), b"", PLUGIN_START_S)
+            with ChildProcess(plugin_process.__name__) as child:
+                hooks = child.start((plugin, self._config_folder), b"", PLUGIN_START_S).hooks
             yield "ok", f"{plugin.name} has {', '.join(sorted(hooks))}"
 
     def _daemon(self) -> Iterator[Remark]:
         if not self._running:
             yield "note", "not running; start it with `rheedd run`, or `systemctl start rheedd`"
             return
-        where = self._config.zmq
-        with Client(
-            where.events_to_connect, where.control_to_connect, key_file=where.key_to_connect
-        ) as client:
+        with Client(*self._config.zmq.to_connect()) as client:
             health: dict[str, Json] = client.status()["health"]
         yield "ok", "running"
         yield from (("FAULT", f"{name}: {part['detail']}") for name, part in health.items() if not part["ok"])
 
-    def _room(self, folder: Path, key: str) -> Remark | None:
+    def _check_writable(self, folder: Path, key: str) -> None:
         existing = next(place for place in (folder, *folder.parents) if place.exists())
         if not existing.is_dir():
-            return "FAULT", f"{existing} is not a folder; change {key}"
+            raise RheeddError(f"{existing} is not a folder; change {key}")
         if not self._running and not os.access(existing, os.W_OK):
-            return (
-                "FAULT",
-                f"this user cannot write in {existing}; check as the daemon's user, or change {key}",
+            raise RheeddError(
+                f"this user cannot write in {existing}; check as the daemon's user, or change {key}"
             )
         if shutil.disk_usage(existing).free < MIN_FREE_BYTES:
-            return "FAULT", f"the disk of {folder} is full; make room"
-        return None
+            raise RheeddError(f"the disk of {folder} is full; make room")
 
 
 def _is_claimed(state_dir: Path) -> bool:

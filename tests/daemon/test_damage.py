@@ -1,10 +1,8 @@
 """A damaged row in the ledger, or an error in the stop logic's timer, does not end the daemon."""
 
 import json
-import os
 import socket
 import sqlite3
-import sys
 from contextlib import closing, suppress
 
 import pytest
@@ -15,7 +13,7 @@ from rheedd.daemon.store.ledger import Ledger
 from rheedd.daemon.store.ledger_format import reading
 from rheedd.daemon.store.rows import Rows
 from rheedd.daemon.watch.backfill import Backfill
-from tests.daemon.rig import PATIENCE_S, Subscriber, eventually
+from tests.daemon.rig import PATIENCE_S, Subscriber, eventually, with_sitecustomize
 from tests.daemon.test_commands import rheedd
 from tests.daemon.test_ledger import FORMAT_1
 
@@ -58,7 +56,7 @@ def test_a_damaged_row_costs_only_itself(tmp_path, table, column, rowid, value):
     assert damage_in(tmp_path) == [(table, rowid)]
     ledger = Ledger(tmp_path)
     Backfill(ledger, 24)
-    ledger.save_stamp("b.mp4", ledger.known["a.mp4"]._replace(generation=1))
+    ledger.save_stamp("b.mp4", ledger.records["a.mp4"]._replace(generation=1))
     assert ledger.flush(PATIENCE_S)
     names = {entry.get("video") or entry["id"] for entry in entries(tmp_path)}
     assert names >= {"a.mp4", "b-1"} and len(names) == (3 if column in ("event", "time") else 4)
@@ -80,20 +78,16 @@ def test_the_daemon_history_and_check_name_the_row_and_go_on(tmp_path):
 BREAKABLE_TICK = """
 import os, sys
 if "run" in sys.orig_argv:
-    from rheedd.daemon.hub import Hub
-    tick = Hub.tick
-    Hub.tick = lambda hub: 1 / 0 if os.path.exists("broken") else tick(hub)
+    from rheedd.daemon.dispatcher import Dispatcher
+    tick = Dispatcher.tick
+    Dispatcher.tick = lambda self: 1 / 0 if os.path.exists("broken") else tick(self)
 """
 
 
 def test_a_failing_tick_is_a_fault_that_starves_the_watchdog_until_it_passes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("n")
     (folder / "sitecustomize.py").write_text(BREAKABLE_TICK)
-    env = os.environ | {
-        "NOTIFY_SOCKET": str(folder / "notify"),
-        "WATCHDOG_USEC": "400000",
-        "PYTHONPATH": os.pathsep.join([str(folder), *sys.path]),
-    }
+    env = with_sitecustomize(folder) | {"NOTIFY_SOCKET": str(folder / "notify"), "WATCHDOG_USEC": "400000"}
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(env["NOTIFY_SOCKET"])
 

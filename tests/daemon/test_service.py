@@ -18,7 +18,16 @@ from rheedd.client import NoDaemon, connect
 from rheedd.daemon.launch import DaemonProcess
 from rheedd.daemon.sockets.keys import KeyFolder
 from rheedd.measure.model import BUNDLED
-from tests.daemon.rig import PATIENCE_S, QUICK_WATCH, Pusher, Subscriber, child, eventually, free_address
+from tests.daemon.rig import (
+    PATIENCE_S,
+    QUICK_WATCH,
+    Pusher,
+    Subscriber,
+    child,
+    eventually,
+    free_address,
+    with_sitecustomize,
+)
 
 
 def refusal(daemon):
@@ -78,13 +87,13 @@ def test_a_reload_takes_good_settings_and_keeps_the_old_ones_over_bad(tmp_path, 
         Subscriber(daemon.events_address) as events,
         daemon.client() as client,
     ):
-        tracking = child(daemon, "tracking")
+        tracking = child(daemon, "live_process")
         client.request("stop_at", azimuth_deg=0, mode="position", timeout_s=1000)
         daemon.configure(directions={"[110]": 0}, state_dir="elsewhere")
         assert daemon.reload()["event"] == "reloaded"
         assert "state_dir" in daemon.wait_for_log("restart needed")["reason"]
         assert (client.status()["directions"], client.status()["stop"]["state"]) == ({"[110]": 0}, "armed")
-        assert child(daemon, "tracking") == tracking
+        assert child(daemon, "live_process") == tracking
 
         good = dict(daemon.settings)
         for bad in ({"fps": "fast"}, {"stop": {"always_at": "x"}}, {"plugins": [{"path": "rheedd.yaml"}]}):
@@ -96,7 +105,7 @@ def test_a_reload_takes_good_settings_and_keeps_the_old_ones_over_bad(tmp_path, 
         (tmp_path / "model.onnx").write_bytes(b"half a model")
         assert "model.onnx" in daemon.reload()["reason"]
         assert client.status()["directions"] == {"[110]": 0}
-        child(daemon, "worker").kill()  # its successor must still run the old model
+        child(daemon, "analysis_process").kill()  # its successor must still run the old model
         (daemon.videos / "a.mp4").write_bytes(videos["turn"])
         events.next("video", status="locked")
 
@@ -108,7 +117,7 @@ def test_a_reload_takes_good_settings_and_keeps_the_old_ones_over_bad(tmp_path, 
         assert events.next("video", video="b.mp4")["rate_deg_s"] == pytest.approx(-12, abs=0.2)
         with Pusher(daemon.frames_address):
             events.next("angle")
-        assert child(daemon, "tracking") != tracking
+        assert child(daemon, "live_process") != tracking
 
 
 @pytest.mark.parametrize("abstract", [False, True])
@@ -144,17 +153,17 @@ def test_the_watchdog_goes_hungry_while_no_worker_can_start(tmp_path_factory):
     (folder / "sitecustomize.py").write_text(
         "import os, sys\n"
         "if 'run' in sys.orig_argv:\n"
-        "    import rheedd.daemon.workers.analyst\n"
-        "    rheedd.daemon.workers.analyst.START_TIMEOUT_S = 0\n"
+        "    import rheedd.daemon.workers.analysis\n"
+        "    rheedd.daemon.workers.analysis.START_TIMEOUT_S = 0\n"
         f"elif os.path.exists({str(folder / 'broken')!r}):\n"
         "    os._exit(9)\n"
     )
-    env = os.environ | {"NOTIFY_SOCKET": str(folder / "notify"), "PYTHONPATH": str(folder)}
+    env = with_sitecustomize(folder) | {"NOTIFY_SOCKET": str(folder / "notify")}
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(env["NOTIFY_SOCKET"])
         with DaemonProcess(folder, env=env, watch={"timeout_s": 2}) as daemon, daemon.client() as client:
             (folder / "broken").touch()
-            child(daemon, "worker").kill()
+            child(daemon, "analysis_process").kill()
             systemd.settimeout(2.5)
             with pytest.raises(TimeoutError):
                 for _ in range(30):
@@ -222,3 +231,19 @@ def test_a_terminal_gets_readable_lines_that_a_name_cannot_steer():
     os.close(ours), os.close(theirs)
     assert "video='a\\n<0>\\x1b[2J.mp4'" in text
     assert "\x1b" not in text
+
+
+def test_an_unread_log_keeps_its_latest_lines_and_counts_the_others():
+    code = (
+        "import sys; from rheedd.daemon.log import log, start_logging\n"
+        "output = start_logging()\n"
+        "for number in range(12_000): log.info('line', number=number)\n"
+        "print(file=sys.stderr, flush=True); output.flush(60)"
+    )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as process:
+        process.stderr.readline()
+        lines = [json.loads(line) for line in process.stdout]
+    numbers = [line["number"] for line in lines if line["event"] == "line"]
+    assert numbers[-9_000:] == list(range(3_000, 12_000))
+    assert sum(line.get("count", 0) for line in lines) == 12_000 - len(numbers) > 0

@@ -1,4 +1,4 @@
-"""Whether a file is the recording analysed before, the rest of it, or another under the same name."""
+"""Decides whether a file is the recording that was analysed before, a longer version of it, or a new one."""
 
 import os
 import stat
@@ -13,29 +13,29 @@ SAMPLE_BYTES = 4096
 BLANK = 0  # a sample that says nothing, such as space reserved for a copy in progress
 
 
-class Stamp(NamedTuple):
-    """What `stat` tells. While it stays the same, a file is not read again."""
+class FileStamp(NamedTuple):
+    """A file's size and times. While they stay the same, the file is not read again."""
 
     size: int  # of a folder of stills: how many files
     modified_ns: int
     changed_ns: int
     sidecar_ns: int  # 0 without a sidecar
 
-    def same_content(self, other: "Stamp") -> bool:
+    def same_content(self, other: "FileStamp") -> bool:
         return (self.size, self.modified_ns) == (other.size, other.modified_ns)
 
 
-class Known(NamedTuple):
+class FileRecord(NamedTuple):
     """The recording that a name held when it was last analysed."""
 
     generation: int  # counts the recordings that have had this name
     revision: int
-    stamp: Stamp
+    stamp: FileStamp
     samples: tuple[int, ...]  # checksums of pieces spread over the file
     failed: bool = False
 
 
-def stamp_of(path: str) -> Stamp:
+def stamp_of(path: str) -> FileStamp:
     """Takes a string, since a scan calls this for thousands of files, and Path would triple its cost."""
     found = os.stat(path)
     is_folder = stat.S_ISDIR(found.st_mode)
@@ -44,24 +44,24 @@ def stamp_of(path: str) -> Stamp:
         sidecar_ns = os.stat(f"{path if is_folder else os.path.splitext(path)[0]}.json").st_mtime_ns
     except OSError:
         sidecar_ns = 0
-    return Stamp(size, found.st_mtime_ns, found.st_ctime_ns, sidecar_ns)
+    return FileStamp(size, found.st_mtime_ns, found.st_ctime_ns, sidecar_ns)
 
 
-def identify(path: Path, stamp: Stamp, before: Known | None) -> Known:
-    """The generation and revision of its result. Both are those of `before` if there is nothing new."""
+def identify(path: Path, stamp: FileStamp, before: FileRecord | None) -> FileRecord:
+    """The file's record, with its generation and revision. Both are those of `before` if nothing is new."""
     samples = sample(path, stamp.size)
     if before is None:
-        return Known(1, 1, stamp, samples)
+        return FileRecord(1, 1, stamp, samples)
     if (stamp.size, samples) == (before.stamp.size, before.samples):
         if stamp.sidecar_ns in (0, before.stamp.sidecar_ns):
             return before._replace(stamp=stamp)
     elif not _continues(path, stamp, before):
-        return Known(before.generation + 1, 1, stamp, samples)
-    return Known(before.generation, before.revision + 1, stamp, samples)
+        return FileRecord(before.generation + 1, 1, stamp, samples)
+    return FileRecord(before.generation, before.revision + 1, stamp, samples)
 
 
 def sample(path: Path, size: int) -> tuple[int, ...]:
-    """Checksums of the first `size` bytes, or stills, at even steps. Empty if it may not be read."""
+    """Checksums at even steps through the first `size` bytes, or stills. Empty if reading is not allowed."""
     try:
         if path.is_dir():
             stills = sorted(path.iterdir(), key=lambda still: (len(still.name), still.name))[:size]
@@ -75,19 +75,19 @@ def sample(path: Path, size: int) -> tuple[int, ...]:
 
 
 def _start_of(still: Path) -> bytes:
-    """All of any still, but not of a large stack that lies among stills."""
+    """The whole of a still, but only the start of a large stack that lies among the stills."""
     with still.open("rb") as file:
         return file.read(min(os.fstat(file.fileno()).st_size, MAX_STILL_BYTES))
 
 
-def _continues(path: Path, stamp: Stamp, before: Known) -> bool:
+def _continues(path: Path, stamp: FileStamp, before: FileRecord) -> bool:
     if before.failed:
-        return True  # what could not be read was most likely this, unfinished
+        return True  # the unreadable file was most likely this one, unfinished
     if stamp.size < before.stamp.size:
         return False
     pairs = zip(before.samples, sample(path, before.stamp.size), strict=False)
     kept = [old == new for old, new in pairs if old != BLANK]
-    return 2 * sum(kept) >= len(kept)  # not all: a writer that finishes goes back to its header
+    return 2 * sum(kept) >= len(kept)  # not all, because a writer finishes by rewriting its header
 
 
 def _checksum(piece: bytes) -> int:

@@ -8,18 +8,18 @@ from rheedd.results import Analysis, Turn
 SURFACE_MEMORY = "surface"
 
 
-class Changes:
-    """A null is no change: the pictures did not tell."""
+class SurfaceChanges:
+    """A null mounting or reconstruction is not a change. It only means that the pictures did not show it."""
 
     def __init__(self, memory: str | None) -> None:
-        known = json.loads(memory or "{}")
-        self._mounting, self._reconstruction = (known.get(key) for key in ("mounting", "reconstruction"))
+        record = json.loads(memory or "{}")
+        self._mounting, self._reconstruction = (record.get(key) for key in ("mounting", "reconstruction"))
 
     @property
     def memory(self) -> str:
         return json.dumps({"mounting": self._mounting, "reconstruction": self._reconstruction})
 
-    def notice(self, seen: Analysis | Turn, wafer: str | None) -> Change | None:
+    def update(self, seen: Analysis | Turn, wafer: str | None) -> Change | None:
         before = self._mounting, self._reconstruction
         if seen.mounting and seen.mounting != self._mounting:
             self._mounting, self._reconstruction = seen.mounting, None
