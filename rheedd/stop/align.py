@@ -140,7 +140,7 @@ class Alignment(StopStateMachine):
             return
         rested_s = now - max(acknowledged_time, watch.moved_time)
         mapping = self._mapping_steps_deg or self._was_too_quick()
-        settled = self._is_sharp(rest) if rest else False
+        settled = rest and (rest.map_deg is not None or not self._vagueness(rest))
         if rested_s >= (HALT_S if mapping else HOLD_S if settled else LOCK_WITHIN_S):
             self._judge(now, rest, angle, moved)
 
@@ -178,7 +178,7 @@ class Alignment(StopStateMachine):
     def _correct(self, now: float, rest: Angle, flaw: Obstacle | None) -> None:
         on_axis = abs(self.aim.error_deg(rest)) <= route.MAX_BACKLASH_DEG
         choices = self._goals()
-        if on_axis and (flaw or rest.shadowed):
+        if on_axis and ((flaw and self.aim.shortfall(rest)) or rest.shadowed):
             others = [goal for goal in choices if not route.is_near(goal.stage_deg, self._stage_deg)]
             may_leave = others and len(self._spoilt_deg) < MAX_SPOILT
             # The map may be thin or stale at every axis, and one more turn fills it in.
@@ -188,7 +188,8 @@ class Alignment(StopStateMachine):
             if may_leave:
                 self._spoilt_deg.append(self._stage_deg)
                 return self._approach(now, others, rest)
-            if flaw:
+            # It cannot be verified, but it is still left as close to the axis as the picture can tell.
+            if flaw and abs(self.aim.error_deg(rest)) < (rest.uncertainty_deg or 0.0) / 2:
                 return self._fail(flaw, rest)
         if self.aim.shortfall(rest):
             return self._approach(now, choices or self._goals(untried=False), rest)
@@ -273,11 +274,6 @@ class Alignment(StopStateMachine):
     @property
     def _has_map(self) -> bool:
         return self._reference is not None and self._reference.angle.map_deg is not None
-
-    def _is_sharp(self, rest: Angle) -> bool:
-        """Whether waiting for a better estimate would gain nothing."""
-        far = rest.map_deg is not None and abs(self.aim.error_deg(rest)) > route.MAX_BACKLASH_DEG
-        return far or not self._vagueness(rest)
 
     def _vagueness(self, rest: Angle) -> Obstacle | None:
         bound_deg, tolerance_deg = rest.uncertainty_deg or 0.0, self.aim.tolerance_deg
