@@ -1,4 +1,4 @@
-"""Makes a bundled network from the simulator alone: `python -m rheedd.train.bundled [--lattices] -o FILE`.
+"""Makes the bundled model from the simulator alone: `python -m rheedd.train.bundled -o FILE`.
 
 Worker processes render pictures while the network trains on those that are ready. Which pictures a step may
 draw on depends only on its number, so the result does not depend on how fast they are.
@@ -7,7 +7,6 @@ draw on depends only on its number, so the result does not depend on how fast th
 import multiprocessing
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -17,13 +16,12 @@ import torch
 import typer
 from torch import Tensor
 
-from rheedd.measure.model import BINS, Calibration, ModelInfo
-from rheedd.surfaces import SYMMETRIES_DEG
+from rheedd.measure.model import Calibration, ModelInfo
 from rheedd.train.augment import Augmentation, augment
 from rheedd.train.export import export
 from rheedd.train.loop import Plan, best_device, train
-from rheedd.train.small import SmallNetwork, lattice_targets, mirror_half, soft_loss, surface_targets
-from rheedd.train.synthetic import LATTICE_SHARES, SHARES, SIZE, Chunk, make_chunk
+from rheedd.train.small import SmallNetwork, mirror_half, soft_loss, surface_targets
+from rheedd.train.synthetic import SIZE, Chunk, make_chunk
 
 CHUNK_PICTURES = 512
 RENDERED_BY = 0.85  # of the steps
@@ -37,17 +35,13 @@ AUGMENTATION = Augmentation(
     gain=0.3,
     relative_noise=0.02,
 )
-# The lattice network sees pictures whose crop was found automatically, and it need not be as exact.
-LATTICE_AUGMENTATION = replace(AUGMENTATION, shift_x=0.05, shift_y=0.1, scale=0.2, gamma=0.3)
 CALIBRATION = Calibration(local_deg=0.45, bias_deg=0.55)  # the bias is mostly a codec's lag
 
 
 class Stock:
     """The pictures rendered so far, on the training device."""
 
-    def __init__(self, chunks: Iterator[Chunk], capacity: int, *, lattices: bool) -> None:
-        self._targets = lattice_targets if lattices else surface_targets
-        self._augmentation = LATTICE_AUGMENTATION if lattices else AUGMENTATION
+    def __init__(self, chunks: Iterator[Chunk], capacity: int) -> None:
         self._chunks, self._count = chunks, 0
         self.pictures = torch.empty((capacity, *SIZE[::-1]), dtype=torch.uint8, device=best_device())
         self._azimuths_deg, self._periods_deg = torch.empty((2, capacity), device=best_device())
@@ -60,29 +54,27 @@ class Stock:
                 store[self._count : self._count + CHUNK_PICTURES] = torch.from_numpy(part)
             self._count += CHUNK_PICTURES
         chosen = torch.randint(self._count, (size,), device=self.pictures.device)
-        targets = self._targets(self._azimuths_deg[chosen], self._periods_deg[chosen])
-        return mirror_half(augment(self.pictures[chosen, None] / 255, self._augmentation), targets)
+        targets = surface_targets(self._azimuths_deg[chosen], self._periods_deg[chosen])
+        return mirror_half(augment(self.pictures[chosen, None] / 255, AUGMENTATION), targets)
 
 
 def main(
     output: Annotated[Path, typer.Option("-o", "--output")],
-    lattices: Annotated[bool, typer.Option(help="Train the lattice network.")] = False,
     chunks: int = 3400,
     steps: int = 34000,
     batch_size: int = 1024,
     seed: int = 0,
 ) -> None:
-    """Train the zinc-blende network, or the lattice network."""
+    """Train the bundled model."""
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # for the workers
     torch.manual_seed(seed)
-    network = SmallNetwork(outputs=BINS * len(SYMMETRIES_DEG) if lattices else BINS)
-    render = partial(
-        make_chunk, size=CHUNK_PICTURES, shares=LATTICE_SHARES if lattices else SHARES, lattices=lattices
-    )
+    network = SmallNetwork()
     plan = Plan(steps, 4e-3, 0.05, warmup_steps=steps // 30, round_steps=1000, clip_gradients=True, seed=seed)
     checkpoint = output.with_suffix(".checkpoint")
     with multiprocessing.get_context("spawn").Pool(max(1, (os.cpu_count() or 1) - 2)) as pool:
-        stock = Stock(pool.imap(render, range(chunks)), chunks * CHUNK_PICTURES, lattices=lattices)
+        stock = Stock(
+            pool.imap(partial(make_chunk, size=CHUNK_PICTURES), range(chunks)), chunks * CHUNK_PICTURES
+        )
         train(
             network,
             lambda step: stock.batch(batch_size, (step + 1) / (RENDERED_BY * steps)),

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from rheedd.measure.model import BINS
-from rheedd.surfaces import SYMMETRIES_DEG
 from rheedd.train.resnet import SMALL, ResNet
 
 MIN_MEAN = 1e-6  # only keeps a black picture finite
@@ -46,10 +45,10 @@ class Normalise(nn.Module):
 
 
 class SmallNetwork(nn.Module):
-    def __init__(self, height: int = 72, width: int = 128, outputs: int = BINS) -> None:
+    def __init__(self, height: int = 72, width: int = 128) -> None:
         super().__init__()
         self.normalise = Normalise(height, width)
-        self.resnet = ResNet(SMALL, outputs)
+        self.resnet = ResNet(SMALL, BINS)
 
     def forward(self, pictures: Tensor) -> Tensor:
         logits: Tensor = self.resnet(self.normalise(pictures))
@@ -70,15 +69,6 @@ def surface_targets(azimuths_deg: Tensor, periods_deg: Tensor) -> Tensor:
     return torch.where(periods_deg == 0, 1 / BINS, targets)
 
 
-def lattice_targets(azimuths_deg: Tensor, periods_deg: Tensor) -> Tensor:
-    """BINS for each lattice in turn, with one peak among those of the lattice that has this period."""
-    targets = torch.cat(
-        [soft_targets(azimuths_deg, own) * (periods_deg == own)[:, None] for own in SYMMETRIES_DEG.values()],
-        dim=1,
-    )
-    return torch.where(periods_deg[:, None] == 0, 1 / targets.shape[1], targets)
-
-
 def soft_loss(logits: Tensor, targets: Tensor) -> Tensor:
     """Kullback-Leibler divergence, so that 0 is perfect whether a target has one peak, two or none."""
     return nn.functional.kl_div(logits.float().log_softmax(dim=1), targets, reduction="batchmean")
@@ -87,8 +77,7 @@ def soft_loss(logits: Tensor, targets: Tensor) -> Tensor:
 def mirror_half(pictures: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     """Mirrors a random half of a batch. A mirrored picture has the negated azimuth."""
     chosen = torch.rand(len(pictures), device=pictures.device) < 0.5
-    negated = targets.reshape(len(targets), -1, BINS).flip(2).roll(1, dims=2).flatten(1)
     return (
         torch.where(chosen[:, None, None, None], pictures.flip(-1), pictures),
-        torch.where(chosen[:, None], negated, targets),
+        torch.where(chosen[:, None], targets.flip(1).roll(1, dims=1), targets),
     )

@@ -1,6 +1,4 @@
-"""The bundled networks' training pictures: many simulated chambers, a few frames of each."""
-
-from dataclasses import replace
+"""The bundled model's training pictures: many simulated chambers, a few frames of each."""
 
 import cv2
 import numpy as np
@@ -10,7 +8,6 @@ from rheedd.sim.camera import Camera
 from rheedd.sim.crystal import SURFACES, ZINC_BLENDE_001
 from rheedd.sim.scene import random_scene
 from rheedd.sim.unfamiliar import unfamiliar_picture
-from rheedd.surfaces import SYMMETRIES_DEG
 from rheedd.view import Preparation
 
 PREPARATION = Preparation()
@@ -27,23 +24,12 @@ SHARES = {
     **{"110": 0.015, "111": 0.02, "hexagonal": 0.035, "hexagonal-2x2": 0.01},
     **{"upside down": 0.01, "no crystal": 0.02},
 }
-# For the lattice network, the surfaces that count most are those whose fractional streaks mimic other axes.
-LATTICE_SHARES = {
-    **{"2x1": 0.06, "2x1+c2x2": 0.03, "2x4": 0.02, "2x2": 0.02, "c4x4": 0.02, "2x1+1x2": 0.02},
-    **{"1x1": 0.08, "c2x2": 0.14, "perovskite": 0.1, "110": 0.08},
-    **{"111": 0.09, "111-root3": 0.11, "hexagonal": 0.1, "hexagonal-root3": 0.06, "hexagonal-2x2": 0.04},
-    **{"upside down": 0.01, "no crystal": 0.02},
-}
-STRONG_SHARE, STRONG_RANGE = 0.4, (0.4, 1.0)  # of its scenes have fractional rods of this relative strength
 
 Chunk = tuple[NDArray[np.uint8], NDArray[np.float32], NDArray[np.float32]]
 
 
-def make_chunk(number: int, size: int, shares: dict[str, float] = SHARES, *, lattices: bool = False) -> Chunk:
-    """Pictures, their azimuths, and the period of each one's surface: 0 where the model must not know.
-
-    For the lattice network, the period is that of the surface's lattice.
-    """
+def make_chunk(number: int, size: int, shares: dict[str, float] = SHARES) -> Chunk:
+    """Pictures, their azimuths, and the period of each one's surface: 0 where the model must not know."""
     cv2.setNumThreads(1)
     rng = np.random.default_rng([FIRST_SEED, number])
     pictures = np.empty((size, *SIZE[::-1]), np.uint8)
@@ -52,34 +38,24 @@ def make_chunk(number: int, size: int, shares: dict[str, float] = SHARES, *, lat
     for start in range(0, size, FRAMES_A_SCENE):
         part = slice(start, start + FRAMES_A_SCENE)
         kind = str(rng.choice(list(shares), p=list(shares.values())))
-        frames = _frames(
-            rng, kind, azimuths_deg[part].tolist(), strong=lattices and rng.random() < STRONG_SHARE
-        )
-        pictures[part] = [_recorded(rng, frame) for frame in frames]
-        if kind in SURFACES and lattices:
-            periods_deg[part] = SYMMETRIES_DEG[SURFACES[kind].crystal.lattice]
-        elif kind in SURFACES and SURFACES[kind].crystal == ZINC_BLENDE_001:
+        pictures[part] = [recorded(rng, frame) for frame in _frames(rng, kind, azimuths_deg[part].tolist())]
+        if kind in SURFACES and SURFACES[kind].crystal == ZINC_BLENDE_001:
             periods_deg[part] = SURFACES[kind].period_deg
     return pictures, azimuths_deg, periods_deg
 
 
-def _frames(
-    rng: np.random.Generator, kind: str, azimuths_deg: list[float], *, strong: bool = False
-) -> list[NDArray[np.uint8]]:
+def _frames(rng: np.random.Generator, kind: str, azimuths_deg: list[float]) -> list[NDArray[np.uint8]]:
     if kind == "no crystal":
         return [unfamiliar_picture(rng, *RENDER_SIZE) for _ in azimuths_deg]
     if kind == "upside down":
         return [np.ascontiguousarray(frame[::-1]) for frame in _frames(rng, "2x1", azimuths_deg)]
     seed = FIRST_SEED + int(rng.integers(1 << 48))
-    scene = random_scene(seed, kind)
-    if strong:
-        scene = replace(scene, wafer=replace(scene.wafer, extra_rod_strength=rng.uniform(*STRONG_RANGE)))
-    camera = Camera(scene, *RENDER_SIZE, seed, PREPARATION.crop)
+    camera = Camera(random_scene(seed, kind), *RENDER_SIZE, seed, PREPARATION.crop)
     sweep_deg = rng.uniform(0.4, 2.5) if rng.random() < 0.04 else 0.0
     return [camera.expose(azimuth_deg, sweep_deg) for azimuth_deg in azimuths_deg]
 
 
-def _recorded(rng: np.random.Generator, frame: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def recorded(rng: np.random.Generator, frame: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """The frame after a lossy codec, at the network's size, stretched to use all 8 bits."""
     picture: cv2.typing.MatLike = frame
     if rng.random() < 0.7:
