@@ -10,7 +10,8 @@ from rheedd.measure.model import Model
 from rheedd.results import MAX_LOCKED_BOUND_DEG
 from rheedd.surfaces import SYMMETRIES_DEG, Lattice
 from rheedd.track.recording import analyze_clip
-from rheedd.track.solve import Run, Solution
+from rheedd.track.naming import Run
+from rheedd.track.solve import Solution
 from rheedd.track.verdict import SIGMAS_95
 
 MIN_PICTURES = 30

@@ -34,6 +34,7 @@ class Features(Columns):
     streaks: Streaks  # (frames, BANDS, COLUMNS), as a share of the background
     thumbnails: Floats
     profiles: Floats  # (frames, BANDS): the brightness down the middle half, which shows the shadow edge
+    pictures: NDArray[np.object_]  # each refers to a whole picture, so that taking rows copies none
 
     @classmethod
     def of(cls, times_s: Doubles, pictures: Pictures) -> Self:
@@ -48,7 +49,7 @@ class Features(Columns):
             profiles[part] = light[..., COLUMNS // 4 : -COLUMNS // 4].mean(axis=2)
             floor = FLOOR_OF_MEAN * light.mean(axis=(1, 2), keepdims=True) + FULL_SCALE / 1024
             streaks[part] = light @ _band_pass() / (light @ blur(BACKGROUND_SIGMA_PX) + floor)
-        return cls(times_s, streaks, thumbnails, profiles)
+        return cls(times_s, streaks, thumbnails, profiles, np.fromiter(pictures, object, len(pictures)))
 
     @property
     def brightness(self) -> Floats:

@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 
 from rheedd.angles import wrap
-from rheedd.measure.columns import Columns, Doubles, Mask
-from rheedd.measure.features import BATCH, Features
+from rheedd.measure.columns import Columns, Doubles, Floats, Mask
+from rheedd.measure.features import BATCH, Features, Streaks
 from rheedd.measure.map_index import GRID, KERNEL_DEG, MAX_SIGMA_DEG, MapIndex
 from rheedd.surfaces import Lattice
 
@@ -25,9 +25,11 @@ WORSE = 1.5  # a frame that is placed this many times less closely than one besi
 
 
 @dataclass(frozen=True)
-class Views(Features):
+class Views(Columns):
     """Frames whose azimuth is known. Thumbnails are relative to the usual brightness at their time."""
 
+    streaks: Streaks
+    thumbnails: Floats
     azimuths_deg: Doubles
     sigmas_deg: Doubles
 
@@ -121,11 +123,11 @@ class WaferMap:
         own = np.roll(self._index.pictures, round(shift_deg), axis=0)
         return float(np.vdot(own, other._index.pictures)) / len(GRID)
 
-    def match(self, frames: Features) -> Matches:
+    def match(self, frames: Features | Views) -> Matches:
         parts = [self._match(frames[start : start + BATCH]) for start in range(0, len(frames), BATCH)]
         return Matches.joined(parts) if parts else Matches(*np.empty((5, 0)))
 
-    def _match(self, frames: Features) -> Matches:
+    def _match(self, frames: Features | Views) -> Matches:
         index = self._index
         scores = index.scores(frames.streaks)
         best, top = scores.argmax(axis=1), scores.max(axis=1).astype(float).clip(1e-3, 0.999)

@@ -16,9 +16,9 @@ from rheedd.stop.aim import Aim
 from rheedd.stop.context import StopContext
 from rheedd.stop.live_history import NO_PICTURE
 from rheedd.stop.obstacle import Obstacle, no_lock
+from rheedd.stop.rest_detector import HOLD_S, is_located
 from rheedd.stop.route import Goal, Look
 from rheedd.stop.state_machine import StopStateMachine
-from rheedd.stop.watch import HOLD_S, is_located
 
 FIRST_STAGE_DEG = 20.0  # any angle would do, but one at which stages are often parked shows no move
 # Two equal moves make a turn, and a controller still takes each forwards. Frames near a halt are placed

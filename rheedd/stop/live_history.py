@@ -12,7 +12,7 @@ from rheedd.messages import TIME_UNCERTAINTY_S
 from rheedd.results import Angle
 from rheedd.stop.obstacle import Obstacle, no_lock
 from rheedd.stop.offset_fit import AzimuthLine
-from rheedd.stop.watch import SHADOW_MARGIN_DEG, Watch, is_located
+from rheedd.stop.rest_detector import SHADOW_MARGIN_DEG, RestDetector, is_located
 
 MAX_AGE_S = 0.75  # an older estimate is not used, since the speed may have changed
 MAX_AHEAD_S = 0.25  # a frame from further in the future has a wrong clock
@@ -127,7 +127,7 @@ class LiveHistory:
         self.forget()
 
     def forget(self) -> None:
-        self.watch = Watch()
+        self.watch = RestDetector()
         self._forget_times()
 
     def _forget_times(self) -> None:

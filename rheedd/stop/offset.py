@@ -27,9 +27,9 @@ from rheedd.stop.offset_measurement import (
     from_parked_start,
     from_samples,
 )
+from rheedd.stop.rest_detector import is_located
 from rheedd.stop.settings import StageSettings
 from rheedd.stop.stage_log import StageLog
-from rheedd.stop.watch import is_located
 
 LIVE = "live"
 LIVE_REACH_S = 600.0

@@ -11,8 +11,8 @@ from rheedd.results import Angle
 from rheedd.stop.aim import Aim
 from rheedd.stop.context import StopContext
 from rheedd.stop.obstacle import Obstacle
+from rheedd.stop.rest_detector import SHADOW_MARGIN_DEG, SILENT_S
 from rheedd.stop.state_machine import PLAN_SHARE, StopStateMachine
-from rheedd.stop.watch import SHADOW_MARGIN_DEG, SILENT_S
 
 SAME_POSITION_DEG = 0.01
 ARRIVED_DEG = 0.2  # the stage has arrived when its own samples are this close

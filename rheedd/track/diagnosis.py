@@ -6,8 +6,8 @@ from rheedd.measure.features import Features
 from rheedd.measure.lattice.spots import Sweep, flare_frames
 from rheedd.results import Cause
 
-MIN_FRAMES = 8
-MIN_STEPS = 50  # of a sweep: about 60° of rotation
+MIN_MOVING_FRAMES = 8
+MIN_LATTICE_STEPS = 50  # of a sweep: about 60° of rotation
 MIN_FLARE_FRAMES = 1.3  # flares that are over sooner fall between the frames
 
 
@@ -20,11 +20,11 @@ def diagnose(features: Features) -> Cause:
     moving = features[features.moving()]
     if len(moving) < 0.1 * len(features):
         return "not_turning"
-    if len(moving) < MIN_FRAMES:
+    if len(moving) < MIN_MOVING_FRAMES:
         return "too_little_rotation"
     if flare_frames(moving.streaks) < MIN_FLARE_FRAMES or _neighbours_unlike(moving):
         return "too_few_frames"
-    return "too_little_rotation" if Sweep.steps(moving) < MIN_STEPS else "unknown_lattice"
+    return "too_little_rotation" if Sweep.steps(moving) < MIN_LATTICE_STEPS else "unknown_lattice"
 
 
 def _neighbours_unlike(features: Features) -> bool:

@@ -67,6 +67,14 @@ class Evidence:
         first = self.stretches[0] if len(flares) and flares.times_s[0] == measurements.times_s[0] else None
         return smooth(measurements, times_s, self.info, self.age, first.fit.line if first else None)
 
+    def near_flares(self, times_s: Doubles, reach_deg: float) -> Mask:
+        """Which times are within that much rotation of a lattice fit; all of them if there is none."""
+        near = np.full(len(times_s), not self.stretches)
+        for fit, flares in self.stretches:
+            reach_s = reach_deg / abs(fit.line[0])
+            near |= (times_s > flares.times_s[0] - reach_s) & (times_s < flares.times_s[-1] + reach_s)
+        return near
+
     def _amid(self, flares: Flares) -> Mask:
         following = np.searchsorted(flares.times_s, self.outputs.times_s)
         return (following > 2) & (following < len(flares) - 2)

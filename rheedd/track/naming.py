@@ -12,25 +12,32 @@ from rheedd.angles import wrap
 from rheedd.measure.columns import Doubles
 from rheedd.measure.network import NetworkOutputs
 from rheedd.measure.wafer_map import Matches, WaferMap
+from rheedd.track.trajectory import Trajectory
 
 # A missing half-order streak proves little: the surface may have none. So mild log odds do not add up,
 # however many frames repeat them, and strong ones count only if few point the other way.
 SECTOR_DEG = 4.0  # frames within one sector show the same thing, and count once
-MILD_LOG_ODDS = 1.5
-MIN_MEAN_LOG_ODDS = 1.0
-AGREES_DEG = (
-    1.5  # an output that has the angle wrong has misread the streaks, and is often sure of the axis too
-)
-MIN_SUPPORT = 7.0
+MILD_LOG_ODDS = 1.5  # the network leans this far on surfaces whose axes look alike
+MIN_MEAN_LOG_ODDS = 1.0  # over all sectors; such surfaces lean now one way and now the other
+AGREES_DEG = 1.5  # an output that is further off has misread the streaks, and is often sure of the axis too
+# Support is the sum of the sectors' log odds beyond mild ones.
 MAX_SECTOR_SUPPORT = 2.0  # so that one odd view cannot name the axis
-MIN_SUPPORT_A_SECTOR = 0.15
-MAX_DISSENT = 0.15  # of the support, or of the matches
+MIN_SUPPORT = 7.0  # so at least four sectors
+MIN_SUPPORT_A_SECTOR = 0.15  # in a long video, a few sectors lean strongly by chance
+MAX_DISSENT = 0.15  # of the support, or of the matches, may point the other way
 
 
 class Name(NamedTuple):
     shift_deg: float
     period_deg: float
     on_map: bool = False  # the sum is the wafer map's azimuth, out of 360
+
+
+class Run(NamedTuple):
+    """Frames through which the wafer was followed without a break."""
+
+    trajectory: Trajectory  # as the estimator counts
+    name: Name
 
 
 def network_shift_deg(
@@ -45,9 +52,8 @@ def network_shift_deg(
     if not agreeing.any():
         return None
     log_odds = np.where(np.abs(wrap(apart_deg, period_deg)) < period_deg / 4, sure.log_odds, -sure.log_odds)
-    sectors = (azimuths_deg[agreeing] % 360 // SECTOR_DEG).astype(
-        int
-    )  # a second turn shows what the first did
+    # A second turn shows what the first did, so it shares its sectors.
+    sectors = (azimuths_deg[agreeing] % 360 // SECTOR_DEG).astype(int)
     counts = np.bincount(sectors)
     means = np.bincount(sectors, log_odds[agreeing])[counts > 0] / counts[counts > 0]
     this, other = (

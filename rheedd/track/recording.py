@@ -18,7 +18,8 @@ from rheedd.measure.wafer_map import WaferMap
 from rheedd.results import MAX_LOCKED_BOUND_DEG, Analysis, Cause, Fit, Segment
 from rheedd.surfaces import SYMMETRIES_DEG
 from rheedd.track.diagnosis import diagnose
-from rheedd.track.solve import Run, Solution, solve
+from rheedd.track.naming import Run
+from rheedd.track.solve import Solution, solve
 from rheedd.track.trajectory import MAX_BRIDGE_DEG, Line
 from rheedd.track.verdict import SIGMAS_95, Setup
 

@@ -30,7 +30,7 @@ from rheedd.track.history import History, Observation, as_recording
 from rheedd.track.live_names import LiveNames
 from rheedd.track.motion import MEMORIES_DEG, Mode
 from rheedd.track.naming import Name
-from rheedd.track.screen import Screen
+from rheedd.track.picture_state import PictureState
 from rheedd.track.solve import Fix, Solution, map_measurements, solve
 from rheedd.track.verdict import SIGMAS_95, Estimate, Setup
 
@@ -93,7 +93,7 @@ class Tracker:
         self._forget()
 
     def _forget(self) -> None:
-        self._screen, self._history, self._known = Screen(), History(), _Knowledge()
+        self._screen, self._history, self._known = PictureState(), History(), _Knowledge()
         self._filter, self._names = (
             Filter(self._info.calibration.bias_deg / 2),
             LiveNames(self._info.period_deg),

@@ -25,8 +25,8 @@ from rheedd.view import Framing, Strict
 
 FOLDER = "wafer-maps"
 MAX_CAMERAS = 4
-MAX_BYTES = 4 * 2**20  # of one file; a full map takes 3.5 MB
-SHAPES = {"streaks": (BANDS, COLUMNS), "thumbnails": THUMBNAIL, "profiles": (BANDS,)}
+MAX_BYTES = 4 * 2**20  # of one file; a full map takes 1.8 MB
+SHAPES = {"streaks": (BANDS, COLUMNS), "thumbnails": THUMBNAIL}
 
 
 class _MapFacts(Strict):

@@ -2,7 +2,9 @@
 
 import gc
 import math
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import zmq
@@ -22,6 +24,7 @@ from rheedd.live_picture import LivePicture
 from rheedd.messages import TIME_UNCERTAINTY_S
 
 READ_TIMEOUT_S = 0.25
+SWITCH_S = 1e-4  # a frame waits for the solver thread this long, each of the many times that it needs the GIL
 LOOK_FOR_MAPS_S = 0.2
 MAX_QUEUED_FRAMES = 8
 
@@ -56,7 +59,8 @@ class PushedFrames:
 
 def serve(parent: Channel, config: Config, model_bytes: bytes) -> None:
     model, references = load_model(config, model_bytes), StoredReferences(config, model_bytes)
-    live, picture = config.live, LivePicture(model, config, references)
+    live, picture = config.live, LivePicture(model, config, references, ThreadPoolExecutor(1, "solver"))
+    sys.setswitchinterval(SWITCH_S)
     pushed = PushedFrames(live.listen, config.zmq.keys, live.delay_s) if live.listen else None
     gc.freeze()  # a full collection of all that is imported would hold up a frame
     parent.send(LiveReady())

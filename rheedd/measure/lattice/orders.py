@@ -45,12 +45,19 @@ class Orders:
     certain: bool  # False if a lattice with other axes is about as likely
 
 
-def integer_orders(reciprocal: ReciprocalMap, geometry: Geometry) -> Orders | None:
-    """None if the two innermost rings of rods are not both lit: one ring alone fits any lattice."""
+def integer_orders(reciprocal: ReciprocalMap, geometry: Geometry, zero_log_odds: float) -> Orders | None:
+    """None if the two innermost rings of rods are not both lit: one ring alone fits any lattice.
+
+    `zero_log_odds` is other evidence that the fitted lattice has the axes of the integer-order one.
+    """
     steps = SUBLATTICES[geometry.lattice]
 
     def chance(factor: complex, step: complex) -> float:
-        return _fractional_chance(reciprocal, geometry, factor, step)
+        turns = step == steps[0]  # that sublattice has the other axes
+        fitted_axes = round(float(np.angle(factor) / (np.angle(steps[0]) or 1))) % 2 == 0
+        return _fractional_chance(
+            reciprocal, geometry, factor, step, turns * zero_log_odds * (-1 if fitted_axes else 1)
+        )
 
     factor: complex = 1
     for step in steps:
@@ -183,9 +190,9 @@ def _contrast(
 
 
 def _fractional_chance(
-    reciprocal: ReciprocalMap, geometry: Geometry, factor: complex, step: complex
+    reciprocal: ReciprocalMap, geometry: Geometry, factor: complex, step: complex, log_odds: float = 0.0
 ) -> float:
-    """The probability that the rods outside the sublattice are fractional."""
+    """The probability that the rods outside the sublattice are fractional. `log_odds` is other evidence."""
     if _share(reciprocal, *_split(geometry, factor, step))[0] < CLEARLY_WEAKER:
         return 1.0
     ratio, error = _contrast(reciprocal, geometry, factor, step)
@@ -193,7 +200,7 @@ def _fractional_chance(
     if_integer = exp(-0.5 * (ratio / spread) ** 2) / (sqrt(2 * pi) * spread) + STRONGER_DENSITY * (ratio > 0)
     weaker = (1 + erf((STRONGEST_FRACTIONAL - ratio) / (error * sqrt(2)))) / 2
     if_fractional = (weaker + ROUGH_SHARE * (1 - weaker)) / (STRONGEST_FRACTIONAL - WEAKEST_FRACTIONAL)
-    if_fractional *= plausibility(geometry, factor * step) / plausibility(geometry, factor)
+    if_fractional *= exp(log_odds) * plausibility(geometry, factor * step) / plausibility(geometry, factor)
     return float(if_fractional / (if_fractional + if_integer + 1e-300))
 
 

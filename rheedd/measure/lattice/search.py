@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rheedd.measure.axis_network import zero_log_odds
 from rheedd.measure.columns import Doubles
 from rheedd.measure.features import BANDS, ROWS
 from rheedd.measure.lattice.geometry import Geometry, Indexed, centred, refine
@@ -88,7 +89,7 @@ def _best(sweep: Sweep, spots: Spots, few: Spots, trials: list[Indexed]) -> Latt
             break
         if best and _agree(few, trial, best[0]):
             continue
-        azimuths = np.polyval(np.polyfit(few.times_s, trial.azimuths, 1), spots.times_s).astype(float)
+        azimuths = _azimuths_at(spots.times_s, few, trial)
         fit = _on_integer_orders(sweep, spots, refine(spots, azimuths, trial.geometry))
         if fit and best:
             return None if _merit(trial) > MAX_RIVAL_SHARE * _merit(best[0]) else best[1]
@@ -117,7 +118,9 @@ def _agree(spots: Spots, first: Indexed, second: Indexed) -> bool:
 
 
 def _on_integer_orders(sweep: Sweep, spots: Spots, indexed: Indexed) -> LatticeFit | None:
-    orders = integer_orders(reciprocal := _reciprocal(sweep, spots, indexed), indexed.geometry)
+    azimuths = _azimuths_at(sweep.frames.times_s, spots, indexed)
+    log_odds = zero_log_odds(sweep.frames, np.degrees(azimuths), indexed.geometry.lattice)
+    orders = integer_orders(reciprocal := _reciprocal(sweep, spots, indexed), indexed.geometry, log_odds)
     if orders is None:
         return None
     if abs(orders.factor - 1) > 1e-6:
@@ -143,8 +146,12 @@ def _on_integer_orders(sweep: Sweep, spots: Spots, indexed: Indexed) -> LatticeF
     return LatticeFit(spots, indexed, reciprocal, period_deg, orders.certain)
 
 
+def _azimuths_at(times_s: Doubles, spots: Spots, indexed: Indexed) -> Doubles:
+    return np.polyval(np.polyfit(spots.times_s, indexed.azimuths, 1), times_s).astype(float)
+
+
 def _reciprocal(sweep: Sweep, spots: Spots, indexed: Indexed) -> ReciprocalMap:
-    azimuths = np.polyval(np.polyfit(spots.times_s, indexed.azimuths, 1), sweep.times_s).astype(float)
+    azimuths = _azimuths_at(sweep.times_s, spots, indexed)
     bands = (spots.rows * BANDS / ROWS).astype(int)
     return ReciprocalMap.of(
         sweep,

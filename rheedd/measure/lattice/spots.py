@@ -37,6 +37,7 @@ class Sweep:
     times_s: Doubles
     moving: Floats  # (steps, BANDS, COLUMNS), less what stands still, such as dust
     still: Floats
+    frames: Features
 
     @classmethod
     def of(cls, features: Features) -> Self:
@@ -53,7 +54,7 @@ class Sweep:
             weights /= np.maximum(weights.sum(axis=1, keepdims=True), 0.5)
             flat = (streaks[near] - still).reshape(-1, BANDS * COLUMNS)
             moving[start : start + 32] = weights.astype(np.float32) @ flat
-        return cls(grid_s, moving.reshape(-1, BANDS, COLUMNS), still)
+        return cls(grid_s, moving.reshape(-1, BANDS, COLUMNS), still, features)
 
     @staticmethod
     def steps(features: Features) -> int:

@@ -19,7 +19,7 @@ USUAL_FRAMES = 360  # the usual brightness is their median: 20 s, much longer th
 REPEATS_S = 60.0  # a grabber that is out of step with the camera repeats a frame within this
 
 
-class Screen:
+class PictureState:
     def __init__(self) -> None:
         self.dark = self.shadowed = self.repeated = False
         self.stale = False  # the frame is no new look at the wafer

@@ -16,7 +16,7 @@ STEADY_DEG = 0.05  # an estimate that drifts by more within the hold is still se
 SHADOW_MARGIN_DEG = 3.0
 
 
-class Watch:
+class RestDetector:
     def __init__(self) -> None:
         self.latest: Angle | None = None
         self.arrived_time = -math.inf  # of the latest frame

@@ -1,0 +1,95 @@
+"""Frames of steady rotation become a wafer map, which joins the stored one if it shows the same wafer."""
+
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+
+from rheedd.angles import wrap
+from rheedd.measure import mounting
+from rheedd.measure.features import Features
+from rheedd.measure.shadows import SHADOW_SIGMA_DEG, dimming, usual_brightness
+from rheedd.measure.wafer_map import Views, WaferMap
+from rheedd.surfaces import SYMMETRIES_DEG
+from rheedd.track.evidence import Evidence
+from rheedd.track.moves import Moves
+from rheedd.track.naming import Name, Run, name_from_matches
+
+MAX_VIEW_SIGMA_DEG = 0.5  # a frame that is placed less closely stays out of the map
+VIEW_REACH_DEG = 5.0  # so does one this far beyond the first or last flare, where the speed may have changed
+DRIFT_DEG = 50.0  # the glow drifts with time, so it is levelled over this much, which is wider than a shadow
+MIN_VIEWS, MAX_VIEWS = 30, 1500  # fewer frames recognise nothing, and more only cost time
+
+
+def own_map(features: Features, main: Run, evidence: Evidence, moves: Moves | None) -> WaferMap | None:
+    """Of the frames in that run alone. With `moves`, they have been re-timed by those."""
+    run = main.trajectory
+    run = run[(run.sigmas_deg < MAX_VIEW_SIGMA_DEG) & run.turning]
+    if not moves:
+        run = run[evidence.near_flares(run.times_s, VIEW_REACH_DEG)]
+    if len(run) < MIN_VIEWS:
+        return None
+    run = run[-MAX_VIEWS:] if np.ptp(run.azimuths_deg[-MAX_VIEWS:]) > 360 else run
+    rows = np.searchsorted(features.times_s, run.times_s)
+    usual = usual_brightness(features[rows], DRIFT_DEG / float(np.median(np.abs(run.rates_deg_s))))
+    shown_deg = run.azimuths_deg + run.rates_deg_s * (evidence.age.exposed_s(run.times_s) - run.times_s)
+    sigmas_deg = np.hypot(run.sigmas_deg / 2, SHADOW_SIGMA_DEG * dimming(features)[rows] ** 2)
+    if moves:
+        sigmas_deg = np.hypot(sigmas_deg, moves.sigmas_deg(run.times_s, run.rates_deg_s))
+    thumbnails = features.thumbnails[rows] / usual[:, None, None]
+    views = Views(
+        run.times_s, features.streaks[rows], thumbnails, shown_deg + main.name.shift_deg, sigmas_deg
+    )
+    return WaferMap(
+        views.binned(),
+        evidence.lattice,
+        SYMMETRIES_DEG[evidence.lattice] if evidence.lattice else evidence.modulus_deg,
+        main.name.period_deg,
+        bias_deg=float(np.hypot(evidence.bias_deg, np.median(run.sigmas_deg))),
+        network_knows=len(evidence.outputs) > 0,
+    )
+
+
+def joined(own: WaferMap, main: Run, stored: WaferMap | None, *, continuous: bool) -> tuple[WaferMap, Name]:
+    """The map that the run belongs to, and its name there. A `continuous` run began on the stored map."""
+    comparison = mounting.compare(own, stored) if stored else mounting.Comparison("other")
+    if comparison.verdict in ("same", "slipped"):
+        shift_deg: float | None = comparison.shift_deg
+    else:
+        shift_deg = 0.0 if continuous else _shift_by_matches(own, stored)
+    if stored is None or shift_deg is None:
+        return replace(own, mounting=_new_id(own)), main.name._replace(on_map=own.whole)
+
+    same_zero = wrap(shift_deg, stored.period_deg) == 0
+    if same_zero and own.period_deg > stored.period_deg:
+        # The streaks name the axes for the first time. They then say which part of the turn is zero.
+        stored, shift_deg = replace(stored.turned(-shift_deg), period_deg=own.period_deg), 0.0
+    own = own.turned(shift_deg)
+    slipped = comparison.verdict == "slipped" or (comparison.verdict == "other" and own.whole)
+    refreshed = replace(
+        own if slipped else stored.refreshed(own),
+        period_deg=stored.period_deg,
+        network_knows=own.network_knows and wrap(shift_deg, own.symmetry_deg) == 0,
+        named_by_streaks=same_zero and own.period_deg >= stored.period_deg and not continuous,
+        renamed_deg=stored.renamed_deg,
+        mounting=_new_id(own) if slipped else stored.mounting,
+    )
+    return refreshed, Name(main.name.shift_deg + shift_deg, stored.period_deg, on_map=True)
+
+
+def _shift_by_matches(own: WaferMap, stored: WaferMap | None) -> float | None:
+    """Part of a turn has no signature of its mounting, but its streaks may still be recognised."""
+    if own.whole or stored is None or stored.lattice != own.lattice:
+        return None
+    some = own.views[:: 1 + len(own.views) // 100]
+    matches = stored.match(
+        replace(some, times_s=np.arange(float(len(some))))
+    )  # so that they keep their order
+    name = name_from_matches(some.azimuths_deg, matches, stored) if matches.recognised() else None
+    return name.shift_deg if name and name.on_map else None
+
+
+def _new_id(wafer_map: WaferMap) -> str | None:
+    if not mounting.has_signature(wafer_map):
+        return None
+    return hashlib.sha256(wafer_map.views.thumbnails.tobytes()).hexdigest()[:8]
