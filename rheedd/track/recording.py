@@ -10,10 +10,10 @@ from rheedd.measure.columns import Columns, Doubles
 from rheedd.measure.features import Features
 from rheedd.measure.guess import guess_last
 from rheedd.measure.lattice.spots import Sweep
+from rheedd.measure.mirror_times import mirror_times_s
 from rheedd.measure.model import Model
 from rheedd.measure.network import NetworkOutputs
 from rheedd.measure.shadows import shadows_s
-from rheedd.measure.symmetry import mirror_times_s
 from rheedd.measure.wafer_map import WaferMap
 from rheedd.results import MAX_LOCKED_BOUND_DEG, Analysis, Cause, Fit, Segment
 from rheedd.surfaces import SYMMETRIES_DEG
@@ -93,7 +93,7 @@ def analyze_clip(
         **facts,
         time_s=main.time_s if main and answered else None,
         segments=segments,
-        mirror_times_s=_mirror_times_s(clip, solution),
+        mirror_times_s=_mirror_times_s(features, solution),
         shadows_s=shadows_s(features),
         guess_deg=None
         if answered or fit.cause in ("other_surface", "disagreement")
@@ -155,13 +155,13 @@ def _fill(track: Track, run: Run, solution: Solution, setup: Setup) -> None:
     track.uncertainties_deg[placed], track.periods_deg[placed] = bounds_deg[placed], at_zero.period_deg
 
 
-def _mirror_times_s(clip: Clip, solution: Solution) -> list[float]:
+def _mirror_times_s(features: Features, solution: Solution) -> list[float]:
     """When a mirror plane passes the beam: those of the closest streaks first."""
     stretches = [
         stretch for run in solution.runs for stretch in run.trajectory.steady() if stretch.turning[0]
     ]
     if not stretches or solution.lattice is None:
-        return mirror_times_s(clip.times_s, clip.pictures)
+        return mirror_times_s(features)
     step_deg = SYMMETRIES_DEG[solution.lattice] / 2
     found: list[tuple[float, float]] = []
     for stretch in stretches:
