@@ -21,7 +21,7 @@ import numpy as np
 from rheedd.angles import DEG_S_PER_RPM, wrap
 from rheedd.cli.terminal import print_table
 from rheedd.frames.recording import read_clip
-from rheedd.label.labels import azimuths_deg, read_labels
+from rheedd.label.label_file import azimuths_deg, read_labels
 from rheedd.sim.scene import clear_scene
 from rheedd.sim.video import simulate_video
 from rheedd.view import Preparation

@@ -19,19 +19,19 @@ import numpy as np
 from benchmarks.common import arguments
 from benchmarks.training import replays
 from rheedd.angles import DEG_S_PER_RPM
-from rheedd.cli.learning import degrees
 from rheedd.cli.terminal import print_table
-from rheedd.label.cache import cached_clip
-from rheedd.label.labels import Label, read_labels
+from rheedd.cli.training_common import degrees
+from rheedd.label.clip_cache import cached_clip
+from rheedd.label.label_file import Label, read_labels
 from rheedd.measure.model import Model
 from rheedd.paper.postprocess import WINDOW_DEG, postprocess
 from rheedd.track.tracker import Tracker
 from rheedd.train.export import export
-from rheedd.train.paper import PaperNetwork, describe
-from rheedd.train.protocol import Fold, Run, folds, wafers_of
+from rheedd.train.paper_recipes import PaperNetwork, describe
 from rheedd.train.recipe import PAPER_EPOCHS, Recipe
 from rheedd.train.scoring import Summary, score_video, summarise
-from rheedd.train.study import run_study
+from rheedd.train.study_design import Fold, FoldResult, folds, wafers_of
+from rheedd.train.study_runner import run_study
 from rheedd.train.training import train_model
 
 TRAINING_SHARE = 15 / 20
@@ -48,7 +48,7 @@ def frames_a_second(step: Callable[[int], object], frames: int) -> float:
     return (frames - 1) / (time.process_time() - started)
 
 
-def paper_rows(run: Run, example: Label, scratch: Path) -> list[tuple[str, ...]]:
+def paper_rows(run: FoldResult, example: Label, scratch: Path) -> list[tuple[str, ...]]:
     """A network's speed does not depend on its weights, so an untrained one is timed."""
     recipe, total = run.recipe, summarise(run.scores)
     clip, info = cached_clip(example.video, recipe.preparation), describe(recipe, example.period_deg)

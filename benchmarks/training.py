@@ -20,10 +20,10 @@ import numpy as np
 from benchmarks.common import Goal, arguments, finish
 from benchmarks.live import Replay, replay
 from rheedd.angles import DEG_S_PER_RPM
-from rheedd.cli.learning import degrees
+from rheedd.cli.training_common import degrees
 from rheedd.frames.clip import Clip
-from rheedd.label.cache import cached_clip
-from rheedd.label.labels import Label, azimuths_deg, read_labels
+from rheedd.label.clip_cache import cached_clip
+from rheedd.label.label_file import Label, azimuths_deg, read_labels
 from rheedd.measure.model import Model
 from rheedd.sim.rotation import Rotation
 from rheedd.sim.scene import clear_scene

@@ -19,9 +19,9 @@ from rheedd.frames.recording import as_played
 from rheedd.measure.model import Model
 from rheedd.messages import Video
 from rheedd.report.azimuthal import azimuthal_map, map_frames, profiles
-from rheedd.report.frames import look_up
+from rheedd.report.frame_lookup import look_up
 from rheedd.report.summary import as_text
-from rheedd.report.track import HEADER
+from rheedd.report.track_csv import HEADER
 
 MAX_OFF_DEG = 5.0
 

@@ -58,7 +58,7 @@ def analyze(
     from rheedd.directions import or_axes
     from rheedd.measure.model import Model
     from rheedd.reference import References
-    from rheedd.report.track import track_file
+    from rheedd.report.track_csv import track_file
     from rheedd.results import Analysis
 
     config = load_config(config_file)
@@ -97,7 +97,7 @@ def analyze(
 def _report(
     analysed: "Analysed", folder: Path, name: str, directions: "Directions", videos: list[Path]
 ) -> bool:
-    from rheedd.report.video import write_report  # matplotlib takes longer than a short analysis
+    from rheedd.report.recording_report import write_report  # matplotlib takes longer than a short analysis
 
     try:
         prepare_output(folder / f"{name}.png", videos)

@@ -9,7 +9,7 @@ from rheedd.text import printable
 
 if TYPE_CHECKING:
     from rheedd.config import Config
-    from rheedd.report.camera import Survey
+    from rheedd.report.framing_check import FramingCheck
     from rheedd.results import Analysis
 
 FLIP_NOTE = "A mirrored picture cannot be told from a plain one. `flip` only reverses the sign of the angles."
@@ -19,19 +19,19 @@ def check_video(video: Path, config: "Config", picture: Path | None) -> bool:
     """Prints what it finds and draws it. Returns whether the present settings hold the pattern."""
     from rheedd.analysis import Analyzer
     from rheedd.measure.model import Model
-    from rheedd.report.camera import draw_survey, survey
+    from rheedd.report.framing_check import check_framing, draw_framing_check
 
     picture = picture or Path(f"{video.absolute().stem}-crop.png")
     check_ending(picture, [".png"], "--output")
     prepare_output(picture, [video])
-    found = survey(video, Analyzer(Model(config.model), config, config.paper_rpm))
-    draw_survey(picture, found)
+    found = check_framing(video, Analyzer(Model(config.model), config, config.paper_rpm))
+    draw_framing_check(picture, found)
     for line in [*_findings(found), f"The crop is drawn in {picture}"]:
         print(printable(line))
     return found.suggested is None
 
 
-def _findings(found: "Survey") -> list[str]:
+def _findings(found: "FramingCheck") -> list[str]:
     lines = [f"{found.present.analysis.video}, with the present settings: {_outcome(found.present.analysis)}"]
     lines += [f"Warning: {warning}" for warning in found.present.analysis.warnings]
     if found.suggested is None:

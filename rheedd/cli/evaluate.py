@@ -1,63 +1,61 @@
-"""`rheedd evaluate`: a model on wafers that it never saw, or a recipe under the paper's protocol."""
+"""`rheedd evaluate` scores a model on wafers that it never saw, or a recipe under the paper's protocol."""
 
 import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rheedd.cli import learning
-from rheedd.cli.learning import RecipeName, degrees
+from rheedd.cli import training_common as common
 from rheedd.cli.options import AsJson, ConfigFile, Fps, ModelFile, progress_bar
 from rheedd.cli.outputs import check_ending, prepare_output
 from rheedd.cli.terminal import note, print_table
+from rheedd.cli.training_common import RecipeName, degrees
 from rheedd.errors import InputError
 from rheedd.text import printable
 
 if TYPE_CHECKING:
     from rheedd.config import Config
-    from rheedd.label.labels import Label
+    from rheedd.label.label_file import Label
     from rheedd.measure.model import Model
-    from rheedd.train.protocol import Fold, Interval, Run, SplitResult
     from rheedd.train.scoring import Score
+    from rheedd.train.study_design import Fold, FoldResult, Interval, SplitResult
 
 MODEL_ONLY = ("model_file", "plot")
-STUDY_ONLY = (
-    *("splits", "repeats", "study", "jobs", "dask", "seed", "epochs", "steps"),
-    *("batch_size", "sizes", "weights", "clip_frames", "clip_stride"),
-)
+STUDY_ONLY = ("splits", "repeats", "study", "jobs", "dask", "sizes", *common.RECIPE_OPTIONS)
 
 
 def evaluate(
     context: typer.Context,
-    label_file: learning.LabelFile,
+    label_file: common.LabelFile,
     model_file: ModelFile = None,
     config_file: ConfigFile = None,
     as_json: AsJson = False,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the model's errors here.")] = None,
-    period: learning.Period = None,
+    period: common.Period = None,
     fps: Fps = None,
-    trust_labels: learning.Trust = False,
+    trust_labels: common.Trust = False,
     recipe: Annotated[RecipeName | None, typer.Option(help="Run a study of this recipe instead.")] = None,
     splits: Annotated[str | None, typer.Option(help="Wafers to train on, as in 7,15 [the paper's].")] = None,
     repeats: Annotated[int, typer.Option(min=1, max=1000, help="Random splits of each size.")] = 10,
     study: Annotated[Path, typer.Option(metavar="FOLDER", help="For its results and plots.")] = Path("study"),
     jobs: Annotated[int, typer.Option(min=1, max=256, help="Folds at once on this machine.")] = 1,
     dask: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run folds on this cluster.")] = None,
-    seed: learning.Seed = 0,
-    epochs: learning.Epochs = None,
-    steps: learning.Steps = None,
-    batch_size: learning.BatchSize = 64,
+    seed: common.Seed = 0,
+    epochs: common.Epochs = None,
+    steps: common.Steps = None,
+    batch_size: common.BatchSize = 64,
     sizes: Annotated[
         list[str] | None,
-        typer.Option("--size", metavar="WxH", help=f"{learning.SIZE_HELP} Repeat to compare."),
+        typer.Option("--size", metavar="WxH", help=f"{common.SIZE_HELP} Repeat to compare."),
     ] = None,
-    weights: learning.Weights = None,
-    clip_frames: learning.ClipFrames = None,
-    clip_stride: learning.ClipStride = None,
+    weights: common.Weights = None,
+    clip_frames: common.ClipFrames = None,
+    clip_stride: common.ClipStride = None,
 ) -> None:
     """Measure a model on labelled wafers that it never saw.
 
@@ -67,20 +65,20 @@ def evaluate(
     _refuse_options(
         context, MODEL_ONLY if recipe else STUDY_ONLY, "drop --recipe" if recipe else "add --recipe"
     )
-    config = learning.configuration(config_file, fps)
+    config = common.configuration(config_file, fps)
     if recipe is None:
         _evaluate_model(label_file, period, trust_labels, model_file or config.model, config, plot, as_json)
         return
-    learning.require("dask" if dask else "train")
-    from rheedd.train.protocol import default_splits, folds, wafers_of
+    common.require("dask" if dask else "train")
+    from rheedd.train.study_design import default_splits, folds, wafers_of
 
-    options = {"seed": seed, "epochs": epochs, "steps": steps, "batch_size": batch_size, "weights": weights}
-    options |= {"clip_frames": clip_frames, "clip_stride": clip_stride}
-    recipes = [learning.make_recipe(recipe, config, size, **options) for size in dict.fromkeys(sizes or [""])]
-    labels = learning.labels_of(label_file, period)
-    recipes = [learning.framed(settings, config, labels) for settings in recipes]
+    recipes = [
+        common.make_recipe(recipe, config, size, context.params) for size in dict.fromkeys(sizes or [""])
+    ]
+    labels = common.labels_of(label_file, period)
+    recipes = [common.framed(settings, config, labels) for settings in recipes]
     given = {label.video: label for label in labels}
-    labels = learning.for_training(label_file, labels, recipes[0], trusted=trust_labels)
+    labels = common.for_training(label_file, labels, recipes[0], trusted=trust_labels)
     wafers = len(wafers_of(labels))
     counts = _parse_splits(splits, wafers) if splits else default_splits(recipes[0].name, wafers)
     all_folds = [  # corrections serve training only
@@ -111,7 +109,7 @@ def _evaluate_model(
     from rheedd.measure.model import Model
     from rheedd.train.scoring import PER_FRAME, score_video, summarise
 
-    labels = learning.labels_of(label_file, period)
+    labels = common.labels_of(label_file, period)
     if plot:
         check_ending(plot, [".png", ".pdf", ".svg"], "--plot")
         prepare_output(plot, [label.video for label in labels])
@@ -122,7 +120,7 @@ def _evaluate_model(
     preparation = model.preparation(config.crop, config.orientation)
     if model.info.bundled:
         preparation = preparation.framed(lab_framing([label.video for label in labels], config))
-    doubted = [] if trust_labels else learning.disagreeing(label_file, labels, preparation, config.fps)
+    doubted = [] if trust_labels else common.disagreeing(label_file, labels, preparation, config.fps)
     scores = []
     with progress_bar("Evaluating") as progress:
         for label in labels:
@@ -164,7 +162,7 @@ def _unseen(label_file: Path, labels: Sequence["Label"], model: "Model") -> tupl
 def _print_evaluation(scores: Sequence["Score"], doubted: Sequence[int]) -> None:
     from rheedd.train.scoring import TARGET_DEG, TOLERANCE_DEG, summarise
 
-    learning.print_scores(scores)
+    common.print_scores(scores)
     total = summarise(scores)
     print(
         f"\n{total.locked:.0%} of {total.videos} videos locked; {total.within_target:.0%} are within "
@@ -198,15 +196,13 @@ def _parse_splits(text: str, wafers: int) -> list[int]:
     return sorted(counts)
 
 
-def _run(folds: Sequence["Fold"], folder: Path, jobs: int, dask: str | None) -> list["Run"]:
-    from itertools import count
-
+def _run(folds: Sequence["Fold"], folder: Path, jobs: int, dask: str | None) -> list["FoldResult"]:
     from rheedd.train.scoring import summarise
-    from rheedd.train.study import dask_executor, local_executor, run_study
+    from rheedd.train.study_runner import dask_executor, local_executor, run_study
 
     numbers = count(1)
 
-    def finished(run: "Run") -> None:
+    def finished(run: "FoldResult") -> None:
         bare = degrees(summarise(run.scores).bare_mae_deg)
         note(f"fold {next(numbers)} of {len(folds)}: {run.recipe.title}, {run.split}, bare MAE {bare}")
 
@@ -215,9 +211,9 @@ def _run(folds: Sequence["Fold"], folder: Path, jobs: int, dask: str | None) -> 
         return run_study(folds, folder, executor, finished)
 
 
-def _report_study(runs: Sequence["Run"], folder: Path, as_json: bool) -> None:
+def _report_study(runs: Sequence["FoldResult"], folder: Path, as_json: bool) -> None:
     from rheedd.train.plots import plot_study
-    from rheedd.train.protocol import by_split, combine
+    from rheedd.train.study_design import by_split, combine
 
     results = [combine(group) for group in by_split(runs)]
     if as_json:

@@ -51,7 +51,7 @@ def grab(
     from rheedd import grabber
     from rheedd.client import ClientError
     from rheedd.config import load_config
-    from rheedd.frames.screen import Screen
+    from rheedd.frames.screen import ScreenCapture
     from rheedd.frames.sidecar import Sidecar
 
     if (record is None) != (folder is None):
@@ -73,7 +73,7 @@ def grab(
         raise typer.BadParameter(error.errors()[0]["msg"], param_hint="--wafer") from error
     config = load_config(config_file)
     daemon, warn = _daemon(config, host, frames, control, key), _Warnings()
-    with closing(Screen(_region(region))) as screen:
+    with closing(ScreenCapture(_region(region))) as screen:
         grabbed = screen.frames(fps, record or seconds or math.inf, _on_interrupt(), warn)
         try:
             if folder:

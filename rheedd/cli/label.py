@@ -1,4 +1,4 @@
-"""`rheedd label`: labels for a folder of videos, from their own pictures."""
+"""`rheedd label` labels a folder of videos, from their own pictures."""
 
 import math
 import shutil
@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rheedd.cli.learning import configuration, degrees
 from rheedd.cli.options import ConfigFile, Fps, progress_bar
 from rheedd.cli.outputs import check_ending, prepare_output
 from rheedd.cli.terminal import note, print_table
+from rheedd.cli.training_common import configuration, degrees
 from rheedd.errors import EXIT_NO_RESULT, InputError
 
 if TYPE_CHECKING:
@@ -42,11 +42,11 @@ def label(
 
     Exits with 3 if no video could be labelled.
     """
+    from rheedd.label.contact_sheet import write_sheet
     from rheedd.label.framing import lab_framing
+    from rheedd.label.label_file import MAX_RPM, PERIODS_DEG, Label, labels_text, write_labels
     from rheedd.label.labelling import label_videos
-    from rheedd.label.labels import MAX_RPM, PERIODS_DEG, Label, labels_text, write_labels
-    from rheedd.label.sheet import write_sheet
-    from rheedd.label.survey import Job
+    from rheedd.label.measured_video import LabelSettings
     from rheedd.view import Preparation
 
     if period not in PERIODS_DEG:
@@ -62,16 +62,16 @@ def label(
         prepare_output(path, names)
 
     preparation = Preparation().framed(lab_framing(list(names), config))
-    job = Job(preparation, period, config.fps, use_model)
+    settings = LabelSettings(preparation, period, config.fps, use_model)
     with progress_bar("Labelling") as progress:
         labelling = label_videos(
-            folder, list(names.values()), job, picks=picks, rough_rpm=rpm, progress=progress
+            folder, list(names.values()), settings, picks=picks, rough_rpm=rpm, progress=progress
         )
 
     if kept := _keep_earlier(output, labels_text(labelling.rows, output.parent)):
         note(f"{output} held something else, which is now in {kept}")
     write_labels(output, labelling.rows)
-    write_sheet(sheet, labelling, job)
+    write_sheet(sheet, labelling, settings)
     labelled = sum(isinstance(row, Label) for row in labelling.rows)
     _print(labelling, f"Labelled {labelled} of {len(names)} in {output}. Check them on {sheet}.")
     raise typer.Exit(0 if labelled else EXIT_NO_RESULT)
@@ -124,7 +124,7 @@ def _keep_earlier(output: Path, text: str) -> Path | None:
 
 
 def _print(labelling: "Labelling", summary: str) -> None:
-    from rheedd.label.labels import Label
+    from rheedd.label.label_file import Label
     from rheedd.text import printable
 
     rows = [

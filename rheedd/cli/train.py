@@ -1,4 +1,4 @@
-"""`rheedd train`: a lab's own model."""
+"""`rheedd train` trains a lab's own model."""
 
 import json
 from pathlib import Path
@@ -6,53 +6,43 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rheedd.cli import learning
-from rheedd.cli.learning import RecipeName
+from rheedd.cli import training_common as common
 from rheedd.cli.options import AsJson, ConfigFile, Fps, progress_bar
 from rheedd.cli.outputs import check_ending, prepare_output
+from rheedd.cli.training_common import RecipeName
 
 if TYPE_CHECKING:
     from rheedd.train.training import Trained
 
 
 def train(
-    label_file: learning.LabelFile,
+    context: typer.Context,
+    label_file: common.LabelFile,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE")] = Path("model.onnx"),
     recipe: Annotated[RecipeName, typer.Option(help="`fast` takes minutes on a CPU.")] = RecipeName.fast,
     config_file: ConfigFile = None,
-    period: learning.Period = None,
+    period: common.Period = None,
     fps: Fps = None,
-    trust_labels: learning.Trust = False,
-    seed: learning.Seed = 0,
-    epochs: learning.Epochs = None,
-    steps: learning.Steps = None,
-    batch_size: learning.BatchSize = 64,
-    size: Annotated[str | None, typer.Option(metavar="WxH", help=learning.SIZE_HELP)] = None,
-    weights: learning.Weights = None,
-    clip_frames: learning.ClipFrames = None,
-    clip_stride: learning.ClipStride = None,
+    trust_labels: common.Trust = False,
+    seed: common.Seed = 0,
+    epochs: common.Epochs = None,
+    steps: common.Steps = None,
+    batch_size: common.BatchSize = 64,
+    size: Annotated[str | None, typer.Option(metavar="WxH", help=common.SIZE_HELP)] = None,
+    weights: common.Weights = None,
+    clip_frames: common.ClipFrames = None,
+    clip_stride: common.ClipStride = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a model on labelled videos. It keeps the framing of their camera."""
-    learning.require("train")
-    config = learning.configuration(config_file, fps)
-    settings = learning.make_recipe(
-        recipe,
-        config,
-        size,
-        seed=seed,
-        epochs=epochs,
-        steps=steps,
-        batch_size=batch_size,
-        weights=weights,
-        clip_frames=clip_frames,
-        clip_stride=clip_stride,
-    )
-    labels = learning.labels_of(label_file, period)
+    common.require("train")
+    config = common.configuration(config_file, fps)
+    settings = common.make_recipe(recipe, config, size, context.params)
+    labels = common.labels_of(label_file, period)
     check_ending(output, [".onnx"], "--output")
     prepare_output(output, [label_file, *([Path(weights)] if weights else [])])
-    settings = learning.framed(settings, config, labels)
-    labels = learning.for_training(label_file, labels, settings, trusted=trust_labels)
+    settings = common.framed(settings, config, labels)
+    labels = common.for_training(label_file, labels, settings, trusted=trust_labels)
 
     from rheedd.train.training import train_model
 
@@ -62,8 +52,8 @@ def train(
 
 
 def _warnings(trained: "Trained") -> list[str]:
-    from rheedd.label.labels import PERIODS_DEG
-    from rheedd.train.alike import confused_axes
+    from rheedd.label.label_file import PERIODS_DEG
+    from rheedd.train.axis_ambiguity import confused_axes
 
     period_deg = trained.info.period_deg / trained.alike_axes
     missed = [row for row in trained.validation if row.status == "no_lock"]
@@ -108,7 +98,7 @@ def _print_text(trained: "Trained", output: Path) -> None:
 
     if trained.validation:
         print("Validation, on wafers that the network had not been trained on:")
-        learning.print_scores(trained.validation)
+        common.print_scores(trained.validation)
     for warning in _warnings(trained):
         print(printable(f"Warning: {warning}."))
     print(printable(f"Wrote {output} in {trained.seconds:.0f} s on {trained.device}."))

@@ -9,6 +9,7 @@ GIF_ENDING = ".gif"
 KSA_MOVIE_ENDING, KSA_STILL_ENDING = ".imm", ".img"
 HDF5_ENDINGS = frozenset({".h5", ".hdf5", ".hdf", ".nxs"})
 TIFF_ENDINGS = frozenset({".tif", ".tiff", ".btf"})
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 NPY_ENDING = ".npy"
 
 # Such a file is a recording, whatever it holds.
@@ -19,6 +20,6 @@ STILL_ENDINGS = STILL_OR_STACK_ENDINGS | {".png", ".jpg", ".jpeg", ".bmp", ".pgm
 
 
 def ending(name: str) -> str:
-    """In lower case, with its dot, or empty. It takes a string because a scan calls it for every file."""
+    """Such as `.mp4`, in lower case. It takes a string, because a Path would slow the scan of a folder."""
     dot = name.rfind(".")
     return name[dot:].lower() if dot > name.rfind("/") else ""

@@ -1,4 +1,4 @@
-"""Turning, cropping and shrinking one plane of pixels.
+"""Turns, crops and shrinks one plane of pixels.
 
 Left and right are treated alike: a mirrored frame with a mirrored crop gives exactly the mirrored picture,
 which the search for mirror symmetry relies on.

@@ -1,4 +1,4 @@
-"""The input that rheedd takes. Each limit is well above what a RHEED camera produces."""
+"""Limits on the size of input. Each is well above what a RHEED camera produces."""
 
 from rheedd.errors import InputError
 
@@ -16,6 +16,12 @@ def check_size(width: int, height: int) -> None:
         raise InputError(f"{width}×{height} pixels is too small: each side needs {MIN_SIDE}")
     if width * height > MAX_PIXELS:
         raise InputError(f"{width}×{height} pixels is past the limit of {MAX_PIXELS // 10**6} megapixels")
+
+
+def check_bytes(size: float, what: str) -> None:
+    """For anything that is read or decompressed in one piece. `what` is such as "a frame"."""
+    if size > MAX_STILL_BYTES:
+        raise InputError(f"{what} is larger than the limit of {MAX_STILL_BYTES // 2**20} MB")
 
 
 def check_length(frames: int, duration_s: float) -> None:

@@ -1,4 +1,4 @@
-"""A live source, decoded in a thread of its own. The newest frame wins, and a lost source is opened again.
+"""Decodes a live source in a thread of its own. Only the newest frame is kept, and a lost source is reopened.
 
 Reading never waits longer than it is asked to, whatever the camera or the network does.
 """
@@ -13,7 +13,7 @@ import av
 
 from rheedd.defaults import DEFAULT_FPS
 from rheedd.errors import InputError
-from rheedd.frames.feeds import TIMEOUT_S, Feed, camera_feed, is_camera, replay_feed
+from rheedd.frames.live_feeds import TIMEOUT_S, Feed, camera_feed, is_camera, replay_feed
 from rheedd.frames.prepare import Frame
 
 FIRST_RETRY_S, LAST_RETRY_S = 0.25, 4.0
@@ -24,9 +24,7 @@ CLOSE_WAIT_S = 1.0
 class LiveFrame:
     time: float  # of exposure, in Unix seconds
     pixels: Frame
-    time_uncertainty_s: float | None = (
-        None  # if the source knows it; infinite if the camera's delay is unknown
-    )
+    time_uncertainty_s: float | None = None  # None if unstated, and infinite if the camera's delay is unknown
 
 
 class LiveSource:
@@ -38,9 +36,8 @@ class LiveSource:
 
     def __init__(self, source: str, delay_s: float = 0.0, fps: float = DEFAULT_FPS) -> None:
         self._source, self._delay_s, self._fps = source, delay_s, fps
-        self.name = (
-            re.sub(r"(?<=://).*@|\?.*", "", source) if "://" in source else source
-        )  # no passwords in logs
+        # The name is logged, so it must not hold a password.
+        self.name = re.sub(r"(?<=://).*@|\?.*", "", source) if "://" in source else source
         self.problem: str | None = f"{self.name}: no frame has come yet"
         self._newest: LiveFrame | None = None
         self._changed = threading.Condition()

@@ -1,4 +1,4 @@
-"""Frames pushed over ZeroMQ: a JSON header, then the grey pixels row by row. No sockets here."""
+"""Encodes and decodes a frame that is pushed over ZeroMQ: a JSON header, then the grey pixels row by row."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""A video, a stack or a folder of stills, becomes a Clip.
+"""Reads any recording into a Clip: a video, a stack or a folder of stills.
 
 Frames are shrunk as they are decoded, and fast or long recordings are thinned evenly, so memory is bounded
 whatever the file. A damaged file yields what can be read, with a warning that says so.
@@ -18,22 +18,22 @@ from rheedd.frames.clip import FULL_SCALE, Clip, Pictures, Times
 from rheedd.frames.geometry import Pixels, combined, upright
 from rheedd.frames.limits import check_length, check_size
 from rheedd.frames.prepare import Frame, as_array, bits, prepare, size, usable
-from rheedd.frames.series import Series
-from rheedd.frames.stacks import is_stack, open_stack
-from rheedd.frames.stills import is_stills, stills_contents
-from rheedd.frames.timing import assumed_rate, repair, stamps_rise
-from rheedd.frames.video import VideoFile, open_video, stored_orientation
+from rheedd.frames.readers.stack_files import is_stack, open_stack
+from rheedd.frames.readers.stack_recording import StackRecording
+from rheedd.frames.readers.stills import is_stills, read_stills
+from rheedd.frames.readers.video import VideoFile, open_video, stored_orientation
+from rheedd.frames.times.timestamps import assumed_rate, repair, stamps_rise
 from rheedd.text import encodable
 from rheedd.view import Preparation
 
 MAX_STACK_BYTES = 220 * 2**20  # 11 minutes of default pictures at 18 a second
 MIN_GAP_S = 1 / 35  # keeps all of 30 frames a second, and one in four of 120
-SHORT_FRAMES = 300  # so few frames are all kept, however fast
+SHORT_FRAMES = 300  # a recording this short keeps all its frames, however fast they come
 MISSING_END_S = 0.5
 PROGRESS_EVERY = 8
 MIN_SENSOR_BITS = 10
 
-Recording = VideoFile | Series
+Recording = VideoFile | StackRecording
 
 
 def read_clip(
@@ -48,7 +48,7 @@ def read_clip(
     with open_recording(path, fps) as recording:
         reader = _Reader(recording, preparation, fps)
         if isinstance(recording, VideoFile) and preparation.method == "area":
-            recording.hurry()
+            recording.skip_deblocking()
         for stamp_s, frame in recording:
             reader.add(stamp_s, frame)
             if progress and len(reader.stamps_s) % PROGRESS_EVERY == 0:
@@ -63,13 +63,13 @@ def read_clip(
 
 @contextmanager
 def open_recording(path: Path, fps: float = DEFAULT_FPS) -> Iterator[Recording]:
-    """Whatever goes wrong in reading it, inside the block too, becomes an InputError that names it."""
+    """Any failure to read the file, inside the block too, becomes an InputError that names the file."""
     try:
         if not path.is_dir() and is_stack(path):
-            with open_stack(path) as contents:
-                yield Series(contents, fps)
+            with open_stack(path) as stack:
+                yield StackRecording(stack, fps)
         elif is_stills(path):
-            yield Series(stills_contents(path), fps)
+            yield StackRecording(read_stills(path), fps)
         else:
             with open_video(path) as video:
                 yield video
@@ -88,20 +88,20 @@ def as_shown(preparation: Preparation, first: Frame) -> Preparation:
 
 
 def as_played(frame: Frame) -> Pixels:
-    """Its pixels, turned as a player would turn them."""
+    """The frame's pixels, turned as a player would turn them."""
     pixels = as_array(frame)
     return upright(pixels, stored_orientation(frame)) if isinstance(frame, av.VideoFrame) else pixels
 
 
 def shown_size(frame: Frame) -> tuple[int, int]:
-    """Its width and height as a player shows it."""
+    """The frame's width and height as a player shows it."""
     width, height = size(frame)
     sideways = isinstance(frame, av.VideoFrame) and stored_orientation(frame).turn_deg % 180
     return (height, width) if sideways else (width, height)
 
 
 class _PictureBuffer:
-    """Pictures in one block of memory. When it is full, every second one goes, and `stride` doubles."""
+    """Holds pictures in one block of memory. When it is full, it drops every second one."""
 
     def __init__(self, preparation: Preparation) -> None:
         shape = preparation.height, preparation.width
@@ -192,7 +192,7 @@ class _Reader:
         return True
 
     def _shortfall(self, times_s: Times) -> str | None:
-        if isinstance(self._recording, Series):
+        if isinstance(self._recording, StackRecording):
             return self._recording.shortfall
         declared_s, slack_s = self._recording.declared_s, np.diff(times_s).max(initial=0) + MISSING_END_S
         if declared_s - times_s[-1] < slack_s or len(times_s) == self._recording.declared_frames:

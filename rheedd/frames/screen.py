@@ -1,4 +1,4 @@
-"""Frames grabbed from the screen, on Windows, macOS or X11."""
+"""Grabs frames from the screen, on Windows, macOS or X11."""
 
 import os
 import threading
@@ -26,8 +26,8 @@ class Region(NamedTuple):
     height: int
 
 
-class Screen:
-    """A region of the screen, by default the main monitor. One that cannot be read is refused at once."""
+class ScreenCapture:
+    """Reads a region, by default the main monitor. It raises InputError at once if that cannot be read."""
 
     def __init__(self, region: Region | None) -> None:
         on_wayland = "WAYLAND_DISPLAY" in os.environ

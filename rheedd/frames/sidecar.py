@@ -1,4 +1,4 @@
-"""`NAME.json` beside a recording: what its recorder knew. Optional, as is each of its keys."""
+"""A sidecar is `NAME.json` beside a recording. It holds what the recorder knew, and every key is optional."""
 
 import json
 from datetime import datetime
@@ -63,7 +63,7 @@ def sidecar_path(video: Path) -> Path:
 
 
 def read_sidecar(video: Path) -> Sidecar | None:
-    """None if there is none. One that cannot be used raises InputError."""
+    """Returns None if there is no sidecar, and raises InputError for one that cannot be used."""
     usual = sidecar_path(video)
     path = next(filter(Path.is_file, [usual, usual.with_suffix(".JSON")]), None)
     if path is None:

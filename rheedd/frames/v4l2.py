@@ -1,4 +1,4 @@
-"""Frames from a Video4Linux camera, read in a way that avoids two traps in FFmpeg's input for it.
+"""Reads a Video4Linux camera in a way that avoids two traps in FFmpeg's input for it.
 
 A blocking read ignores every time-out, so the device is opened in non-blocking mode and polled. And a packet
 points into the driver's memory, which is unmapped when the device closes, so each packet is copied at once.
@@ -21,12 +21,12 @@ POLL_S = 0.002
 STAMP_UNIT_S = 1e-6  # fixed by FFmpeg for this input
 
 
-class Camera:
+class V4l2Camera:
     """Gives each frame with the driver's stamp in seconds, and ends after `timeout_s` of silence."""
 
     def __init__(self, device: str, timeout_s: float) -> None:
         self._device, self._timeout_s = device, timeout_s
-        self.waited_s = 0.0  # for the latest packet to come
+        self.waited_s = 0.0  # how long the latest packet took to come
 
     def __iter__(self) -> Generator[tuple[float, av.VideoFrame], None, None]:
         with av.open(self._device, "r", "v4l2", container_options=OPTIONS, timeout=self._timeout_s) as opened:

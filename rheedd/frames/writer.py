@@ -1,4 +1,4 @@
-"""Writing H.264 video with each frame's own time."""
+"""Writes H.264 video with each frame's own time."""
 
 from collections.abc import Iterable
 from fractions import Fraction

@@ -1,1 +1,1 @@
-"""Labels for training, made from the videos themselves, and the check of labels made elsewhere."""
+"""`rheedd label` makes training labels from the videos themselves. Labels made elsewhere are checked here."""

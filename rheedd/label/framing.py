@@ -1,4 +1,4 @@
-"""One framing for all of a lab's videos, since a model of its own keeps the one that it was trained with."""
+"""Finds one framing for all of a lab's videos, because a lab's model keeps the framing that it learned."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ VIDEOS = 4  # about this many are looked at
 def lab_framing(videos: Sequence[Path], config: Config) -> Framing:
     frames: list[Frame] = []
     for video in videos[:: max(len(videos) // VIDEOS, 1)]:
-        with suppress(InputError):  # it is reported when its turn comes
+        with suppress(InputError):  # an unreadable video is reported later, when it is labelled
             frames += sample_frames(video, config.fps)
     sizes = Counter(map(size, frames))
     usual = [frame for frame in frames if sizes[size(frame)] == max(sizes.values())]

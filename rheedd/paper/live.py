@@ -1,4 +1,4 @@
-"""The paper's postprocessor on live frames. As in `paper`, the default tracker judges its answers."""
+"""Runs the paper's postprocessor on live frames. The default tracker checks each of its answers."""
 
 from collections import deque
 
@@ -66,7 +66,7 @@ class PaperTracker:
         self._close_window(1)
 
     def _turned_deg(self, frame_time: float) -> float:
-        """Since the first window began."""
+        """The rotation since the first window began."""
         assert self._start_time is not None
         return (frame_time - self._start_time) * self._speed_deg_s
 

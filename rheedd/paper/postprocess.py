@@ -4,9 +4,10 @@ The speed is given, never measured. `turned_deg` is the paper's kΔα: the unsig
 The result is a sign and an intercept, with no judgement of whether they are right.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -58,9 +59,9 @@ def mode(angles_deg: Angles) -> float:
     """The peak of a Gaussian kernel density estimate. A histogram first keeps it quick for any number."""
     lowest = angles_deg.min()
     counts = np.bincount(np.rint((angles_deg - lowest) / MODE_STEP_DEG).astype(np.intp))
-    reach = round(4 * KERNEL_DEG / MODE_STEP_DEG)
-    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) * MODE_STEP_DEG / KERNEL_DEG) ** 2)
-    return float(lowest + np.convolve(counts, kernel)[reach:-reach].argmax() * MODE_STEP_DEG)
+    sigma_bins = KERNEL_DEG / MODE_STEP_DEG
+    density = cv2.GaussianBlur(counts[None].astype(float), (0, 1), sigma_bins, borderType=cv2.BORDER_CONSTANT)
+    return float(lowest + density.argmax() * MODE_STEP_DEG)
 
 
 def window_intercept(residuals_deg: Angles, period_deg: float) -> float | None:
@@ -74,7 +75,7 @@ def window_intercept(residuals_deg: Angles, period_deg: float) -> float | None:
 
 @dataclass(frozen=True)
 class Windows:
-    """What the windows so far add up to. The azimuth is `intercept_deg + sign * turned_deg`."""
+    """The running mean of the intercepts. The azimuth is `intercept_deg + sign * turned_deg`."""
 
     period_deg: float
     sign: int = 0  # until the first window has chosen it
@@ -86,7 +87,7 @@ class Windows:
         return _direction(self.total, self.period_deg) if self.count else None
 
     def plus(self, predicted_deg: Angles, turned_deg: Angles) -> Self:
-        """With one more window."""
+        """Adds one window."""
         if len(predicted_deg) < MIN_OBSERVATIONS:
             return self
         period = self.period_deg
@@ -94,17 +95,17 @@ class Windows:
         sign = self.sign or max(under, key=lambda sign: concentration(under[sign], period))
         intercept_deg = window_intercept(under[sign], period)
         if intercept_deg is None:
-            return type(self)(period, sign, self.count, self.total)
+            return replace(self, sign=sign)
         vector = _mean_vector(np.array([intercept_deg]), period)
-        return type(self)(period, sign, self.count + 1, self.total + vector)
+        return replace(self, sign=sign, count=self.count + 1, total=self.total + vector)
 
 
 def postprocess(predicted_deg: Angles, turned_deg: Angles, period_deg: float = 180.0) -> Windows:
-    """All the windows of a recording. `turned_deg` rises from 0."""
+    """Adds up all the windows of a recording. `turned_deg` rises from 0."""
     result = Windows(period_deg)
     numbers = turned_deg // WINDOW_DEG
     for number in np.unique(numbers):
-        # A sliver at the end would weigh as much as a whole window.
+        # A short last window is left out, since it would weigh as much as a whole one.
         if not result.count or turned_deg[-1] >= (number + MIN_LAST_WINDOW) * WINDOW_DEG:
             result = result.plus(predicted_deg[numbers == number], turned_deg[numbers == number])
     return result

@@ -1,9 +1,8 @@
-"""`--method paper`: the angles are the paper's postprocessor's, and the default estimator judges them.
+"""`--method paper` takes its angles from the paper's postprocessor, and the default estimator checks them.
 
-The paper has neither a bound nor a refusal: it finds an intercept in noise, or at a wrong speed. Its bound
-here is the default estimator's plus the distance between the two, which holds whenever the default's does.
-Real stages turn a few percent off their nominal speed, so where the given speed fails, a measured one that is
-near it takes its place.
+The paper's method has no bound and never refuses, even in noise or at a wrong speed. So its bound here is the
+default estimator's bound plus the distance between the two answers. Real stages turn a few percent off their
+nominal speed. If the given speed fails and the measured one is near it, the measured one is used.
 """
 
 from dataclasses import replace
@@ -26,7 +25,7 @@ TOO_FEW = (
 )
 
 
-class Known(Model):
+class PrecomputedModel(Model):
     """A model whose answers for one clip have been worked out already."""
 
     def __init__(self, model: Model, probabilities: Probabilities) -> None:
@@ -46,7 +45,7 @@ def analyze_clip_paper(
 ) -> tuple[Analysis, Details]:
     """Each steady stretch is postprocessed by itself. The sign of `rpm` does not matter."""
     probabilities = model.probabilities(clip.pictures)
-    default, details = analyze_clip(clip, Known(model, probabilities), video, surface, wafer_map)
+    default, details = analyze_clip(clip, PrecomputedModel(model, probabilities), video, surface, wafer_map)
     exposed = np.array([well_exposed(picture) for picture in clip.pictures], bool)
     period_deg = model.info.period_deg
     times_s, predicted_deg = clip.times_s[exposed], model.info.azimuths_deg(probabilities[exposed])
@@ -69,7 +68,7 @@ def analyze_clip_paper(
 
 
 def _track(default: Track, segments: list[Segment]) -> Track:
-    """The paper's lines, at each frame."""
+    """The azimuth of each frame on the paper's lines."""
     track = Track(default.times_s, *np.full((3, len(default)), np.nan))
     for own in segments:
         if own.azimuth_deg is not None and own.rate_deg_s is not None:
@@ -100,7 +99,7 @@ def measured_near(default: Fit, rpm: float) -> float | None:
 
 
 def judged(default: F, azimuth_deg: float, rate_deg_s: float, span_s: float = 0.0) -> F:
-    """`default` with the paper's azimuth and rate, or a refusal if they part from it within `span_s`."""
+    """`default` with the paper's azimuth and rate, or a refusal if the two drift apart within `span_s`."""
     assert default.azimuth_deg is not None and default.rate_deg_s is not None
     apart_deg = wrap(azimuth_deg - default.azimuth_deg, default.period_deg)
     drift_deg_s = rate_deg_s - default.rate_deg_s

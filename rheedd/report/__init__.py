@@ -1,1 +1,1 @@
-"""Pictures for growers to look at."""
+"""Turns results into what a grower reads: text, CSV files and drawn reports."""

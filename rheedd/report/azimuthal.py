@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.projections.polar import PolarAxes
 
-BACKGROUND_SHARE = 1 / 6  # of the width: anything broader is no streak
+BACKGROUND_SHARE = 1 / 6  # of the width; anything broader is background
 BAND_SHARE = 0.3  # of the height
 SPECULAR_REACH_SHARE = 0.04  # of the width: how far wobble may move the specular streak
 STEP_DEG = 0.5
@@ -29,18 +29,17 @@ COLOURS = "magma"
 
 def profiles(pictures: Pictures) -> Levels:
     """For each picture, the streaks' brightness over the background, in the rows where they are brightest."""
-    rows, columns = pictures.shape[1:]
     mean = pictures[:: max(len(pictures) // 500, 1)].mean(axis=0, dtype=np.float32)
-    height = max(round(BAND_SHARE * rows), 1)
-    strength = _without_background(mean, columns).max(axis=1)
+    height = max(round(BAND_SHARE * pictures.shape[1]), 1)
+    strength = _without_background(mean).max(axis=1)
     top = int(np.convolve(strength, np.ones(height), "valid").argmax())
     lines = pictures[:, top : top + height].mean(axis=1, dtype=np.float32)
     # Dividing by each line's own level takes out the holder's shadows.
-    return np.asarray(_without_background(lines, columns) / (lines.mean(axis=1, keepdims=True) + 1))
+    return np.asarray(_without_background(lines) / (lines.mean(axis=1, keepdims=True) + 1))
 
 
 def map_frames(analysis: Analysis, clip: Clip) -> tuple[np.ndarray, Times]:
-    """The unshadowed pictures of at most one turn of the main stretch, by number, and their azimuths."""
+    """The numbers and azimuths of the pictures for a map: at most one turn, without shadows."""
     longest = [segment for segment in analysis.segments if segment.time_s == analysis.time_s]
     azimuths_deg = azimuths_at(analysis.model_copy(update={"segments": longest}), clip.times_s)
     for start_s, end_s in analysis.shadows_s:
@@ -54,15 +53,12 @@ def map_frames(analysis: Analysis, clip: Clip) -> tuple[np.ndarray, Times]:
 
 def azimuthal_map(lines: Levels, azimuths_deg: Times) -> Levels:
     """A row for each STEP_DEG of the circle; NaN in sectors that no frame shows."""
-    left, right = _sides(lines)
-    # The beam points along the azimuth, and the screen shows the lattice at right angles to it.
-    angles_deg = np.concatenate([azimuths_deg - 90, azimuths_deg + 90]) % 360
-    spokes = np.concatenate([left, right])
+    angles_deg, halves = spokes(lines, azimuths_deg)
     centres_deg = np.arange(0, 360, STEP_DEG)
     apart_deg = np.abs((centres_deg[:, None] - angles_deg + 180) % 360 - 180)
     nearest_deg = apart_deg.min(axis=1, keepdims=True)
     weights = (apart_deg <= np.maximum(nearest_deg, STEP_DEG)).astype(np.float32)
-    picture = weights @ spokes / weights.sum(axis=1, keepdims=True)
+    picture = weights @ halves / weights.sum(axis=1, keepdims=True)
     return np.asarray(np.where(nearest_deg <= MAX_GAP_DEG, picture, np.nan), np.float32)
 
 
@@ -89,7 +85,7 @@ def draw_map(axes: "PolarAxes", lines: Levels, azimuths_deg: Times, directions: 
 
 
 def draw_unrolled(axes: "Axes", lines: Levels, times_s: Times) -> None:
-    """Against time, for when there is no azimuth. A turning wafer draws arcs; one at rest, straight lines."""
+    """Draws the profiles against time. A turning wafer makes arcs, and one at rest makes straight lines."""
     every = max(len(lines) // 1500, 1)
     columns = np.linspace(0, 1, lines.shape[1])
     axes.pcolormesh(columns, times_s[::every], _scaled(lines[::every], lines), cmap=COLOURS, vmin=0, vmax=1)
@@ -98,13 +94,13 @@ def draw_unrolled(axes: "Axes", lines: Levels, times_s: Times) -> None:
     axes.set_title("Streaks through time (a map needs a fitted turn)", fontsize=10)
 
 
-def _without_background(lines: Levels, columns: int) -> Levels:
-    kernel = np.ones((1, round(BACKGROUND_SHARE * columns) | 1), np.uint8)
+def _without_background(lines: Levels) -> Levels:
+    kernel = np.ones((1, round(BACKGROUND_SHARE * lines.shape[1]) | 1), np.uint8)
     return np.asarray(cv2.morphologyEx(lines, cv2.MORPH_TOPHAT, kernel), np.float32)
 
 
-def _sides(lines: Levels) -> tuple[Levels, Levels]:
-    """Each line from the specular streak outwards, to the left and to the right."""
+def spokes(lines: Levels, azimuths_deg: Times) -> tuple[Times, Levels]:
+    """Splits each profile at the specular streak. Returns each half's direction, and the half itself."""
     columns = lines.shape[1]
     middle = slice(columns // 4, columns - columns // 4)
     centre = middle.start + int(np.median(lines, axis=0)[middle].argmax())
@@ -114,7 +110,8 @@ def _sides(lines: Levels) -> tuple[Levels, Levels]:
     radii = np.arange(min(centre, columns - 1 - centre), dtype=np.float32)
     rows = np.broadcast_to(np.arange(len(lines), dtype=np.float32)[:, None], (len(lines), len(radii))).copy()
     left, right = (cv2.remap(lines, smooth + sign * radii, rows, cv2.INTER_LINEAR) for sign in (-1, 1))
-    return np.asarray(left, np.float32), np.asarray(right, np.float32)
+    # The beam points along the azimuth, and the screen shows the lattice at right angles to it.
+    return np.concatenate([azimuths_deg - 90, azimuths_deg + 90]) % 360, np.concatenate([left, right])
 
 
 def _scaled(values: Levels, reference: Levels) -> Levels:

@@ -1,4 +1,4 @@
-"""One growth on one page: the pictures along each direction through time, and what was measured beneath."""
+"""Draws one growth on one page: the pictures along each direction through time, and the measurements."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 
-from rheedd.report.video import DPI, WIDTH_IN, save
+from rheedd.report.figure_file import DPI, PAGE_WIDTH_IN, save_figure
 from rheedd.text import printable
 
 Entry = dict[str, Any]  # a row of the history; those of recordings and turns may have `pictures`
@@ -25,12 +25,12 @@ MIN_STRAIN_REACH = 0.3  # percent; a smaller scale would make noise look like a 
 
 
 def write_growth(path: Path, entries: Sequence[Entry]) -> Path:
-    """The entries are in order of time, and at least one is no stop."""
-    looks = [entry for entry in entries if entry["kind"] != "stop"]
-    shown = _chosen([entry for entry in looks if entry.get("pictures")])
+    """The entries are in order of time, and at least one is not a stop."""
+    measured = [entry for entry in entries if entry["kind"] != "stop"]
+    shown = _chosen([entry for entry in measured if entry.get("pictures")])
     names = list(dict.fromkeys(name for entry in shown for name in entry["pictures"]))[:MAX_DIRECTIONS]
     heights_in = [0.5 + 1.0 * len(names), 4.4]
-    figure = Figure(figsize=(WIDTH_IN, sum(heights_in) + 0.4), dpi=DPI, layout="constrained")
+    figure = Figure(figsize=(PAGE_WIDTH_IN, sum(heights_in) + 0.4), dpi=DPI, layout="constrained")
     wafers = ", ".join(dict.fromkeys(printable(entry["wafer"]) for entry in entries if entry["wafer"]))
     span = " to ".join(f"{_when(entry):%Y-%m-%d %H:%M}" for entry in (entries[0], entries[-1]))
     title = f"{wafers[:60] or 'Growth'}: {span}"
@@ -39,19 +39,19 @@ def write_growth(path: Path, entries: Sequence[Entry]) -> Path:
     if names:
         _draw_pictures(above.subplots(len(names), max(len(shown), 4), squeeze=False), shown, names)
     strain, width, phases, stops = below.subplots(4, 1, sharex=True, height_ratios=[3, 2, 0.9, 1.1])
-    _draw_measured(strain, looks, "strain", "percent", "Strain (%)")
+    _draw_measured(strain, measured, "strain", "percent", "Strain (%)")
     low, high = strain.get_ylim()
     strain.set_ylim(min(low, -MIN_STRAIN_REACH), max(high, MIN_STRAIN_REACH))
-    _draw_measured(width, looks, "streak_width", "px", "Streak\nwidth (px)")
+    _draw_measured(width, measured, "streak_width", "px", "Streak\nwidth (px)")
     width.set_ylim(bottom=0)
-    _draw_reconstructions(phases, looks)
+    _draw_reconstructions(phases, measured)
     _draw_stops(stops, [entry for entry in entries if entry["kind"] == "stop"])
     start, end = date2num([_when(entries[0]), _when(entries[-1])])
     margin = max(0.04 * (end - start), 30 / 86400)
     stops.set_xlim(start - margin, end + margin)
     stops.xaxis.set_major_locator(locator := AutoDateLocator())
     stops.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-    return save(figure, path)
+    return save_figure(figure, path)
 
 
 def _when(entry: Entry) -> datetime:
@@ -83,18 +83,18 @@ def _draw_pictures(panels: np.ndarray, shown: Sequence[Entry], names: Sequence[s
                 panels[row, column].imshow(picture, cmap="gray", vmin=0, vmax=255, interpolation="bicubic")
 
 
-def _draw_measured(axes: Axes, looks: Sequence[Entry], name: str, unit: str, label: str) -> None:
-    own = [entry for entry in looks if entry.get(f"{name}_{unit}") is not None]
+def _draw_measured(axes: Axes, measured: Sequence[Entry], name: str, unit: str, label: str) -> None:
+    own = [entry for entry in measured if entry.get(f"{name}_{unit}") is not None]
     values, bounds = ([entry[f"{name}{part}_{unit}"] for entry in own] for part in ("", "_uncertainty"))
     axes.errorbar(date2num(list(map(_when, own))), values, bounds, fmt="o", ms=4, color=DOTS, elinewidth=0.6)
     axes.set_ylabel(label)
     axes.grid(axis="y", color="#e5e5e5")
 
 
-def _draw_reconstructions(axes: Axes, looks: Sequence[Entry]) -> None:
+def _draw_reconstructions(axes: Axes, measured: Sequence[Entry]) -> None:
     """A band lasts from the first picture that showed it to the last. Between two bands, nothing is known."""
     colours: dict[str, str] = {}
-    named = (entry for entry in looks if entry.get("reconstruction"))
+    named = (entry for entry in measured if entry.get("reconstruction"))
     for name, run in groupby(named, lambda entry: str(entry["reconstruction"])):
         first, *rest = date2num(list(map(_when, run)))
         last, colour = max([first, *rest]), colours.setdefault(name, COLOURS[len(colours) % len(COLOURS)])

@@ -1,4 +1,4 @@
-"""An Analysis in a grower's words, for the terminal and for the head of a report."""
+"""Puts an Analysis in a grower's words, for the terminal and for the head of a report."""
 
 import math
 
@@ -29,7 +29,7 @@ def passes_s(analysis: Analysis, azimuth_deg: float) -> list[float]:
 
 
 def azimuths_at(analysis: Analysis, times_s: Times) -> Times:
-    """By the fitted lines, not folded; NaN outside them."""
+    """The unfolded azimuths on the fitted lines, or NaN at times outside them."""
     azimuths_deg = np.full(len(times_s), np.nan)
     for segment in analysis.segments:
         if segment.azimuth_deg is not None and segment.period_deg >= analysis.period_deg:
@@ -44,7 +44,7 @@ def headline(analysis: Analysis) -> str:
 
 
 def facts(analysis: Analysis, directions: Directions) -> list[tuple[str, str]]:
-    """Pairs of a label and its text."""
+    """The rows of the summary, each a heading and its text."""
     rows = [("Why", analysis.reason)] if analysis.reason else []
     rows += [("Warning", warning) for warning in analysis.warnings]
     if analysis.azimuth_deg is not None:

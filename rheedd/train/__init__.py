@@ -1,1 +1,1 @@
-"""Training and evaluation. The only package that may import torch."""
+"""Trains and evaluates models. No other package may import torch."""

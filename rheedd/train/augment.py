@@ -1,4 +1,4 @@
-"""Random changes to a batch of pictures, made on its device. The frames of one clip change together."""
+"""Makes random changes to a batch of pictures, on its device. The frames of one clip change together."""
 
 import math
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from torch.nn import functional
 
 @dataclass(frozen=True)
 class Augmentation:
-    """Each picture draws each change evenly, up to these strengths. Zero leaves a change out."""
+    """Each change is drawn from a uniform distribution up to this strength. Zero leaves it out."""
 
     rotation_deg: float = 0.0
     shift_x: float = 0.0  # of the width
@@ -30,12 +30,8 @@ class Augmentation:
 
 def augment(pictures: Tensor, strengths: Augmentation) -> Tensor:
     """Takes and gives floats shaped (batch, frames, height, width)."""
-    if (
-        strengths.rotation_deg
-        or strengths.shift_x
-        or strengths.shift_y
-        or strengths.scale
-        or strengths.stretch
+    if any(
+        (strengths.rotation_deg, strengths.shift_x, strengths.shift_y, strengths.scale, strengths.stretch)
     ):
         pictures = _move(pictures, strengths)
     if strengths.blur:

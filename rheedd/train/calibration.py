@@ -13,7 +13,7 @@ from rheedd.track.verdict import SIGMAS_95
 SECTOR_DEG = 10.0  # frames this close share their errors
 # A few wafers cannot show that the next will be better than this.
 BEST = Calibration(local_deg=0.35, bias_deg=0.3)
-# One wafer's bias is a lottery, so two typical ones are counted with those measured.
+# One wafer's bias may be small by chance, so two typical biases are averaged in with the measured ones.
 TYPICAL_BIASES_DEG = (0.2, 0.2)
 
 
@@ -21,6 +21,7 @@ def calibrate(runs: Sequence[tuple[Doubles, Probabilities]], period_deg: float) 
     """Each run is one held-out video: the true azimuths, not folded, and the model's answers."""
     biases_deg, wanders_deg = [], []
     for true_deg, probabilities in runs:
+        # The true azimuths stand in for the times, so that they stay with the outputs that are kept.
         sure = NetworkOutputs.of(true_deg, probabilities, ModelInfo(period_deg=period_deg)).sure()
         if not len(sure):
             continue

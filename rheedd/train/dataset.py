@@ -1,4 +1,4 @@
-"""Labelled videos become one block of pictures on the training device. Videos are read one at a time."""
+"""Loads labelled videos, one at a time, into one block of pictures on the training device."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from torch import Tensor
 
 from rheedd.errors import InputError
 from rheedd.frames.clip import FULL_SCALE, Clip
-from rheedd.label.cache import cached_clip
-from rheedd.label.labels import Label, azimuths_deg
+from rheedd.label.clip_cache import cached_clip
+from rheedd.label.label_file import Label, azimuths_deg
 from rheedd.paper.postprocess import Angles
 from rheedd.train.loop import best_device
 from rheedd.train.recipe import Recipe
@@ -20,7 +20,7 @@ Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
-class Frames:
+class LabelledFrames:
     pictures: Tensor  # from 0 to 1; float16 halves the memory and keeps more digits than a video has
     azimuths_deg: Tensor  # from the mirror plane, folded into the period
     first: Tensor  # for each picture, the first and the last one of its video
@@ -39,7 +39,9 @@ class Frames:
         return self.pictures[(at[:, None] - lags).clamp(self.first[at, None], self.last[at, None])].float()
 
 
-def gather(labels: Sequence[Label], recipe: Recipe, choose: Callable[[Clip, Angles], Indices]) -> Frames:
+def gather(
+    labels: Sequence[Label], recipe: Recipe, choose: Callable[[Clip, Angles], Indices]
+) -> LabelledFrames:
     """The pictures that `choose` picks from each video, given its clip and unfolded azimuths."""
     preparation = recipe.preparation
     chosen, angles_deg = [], []
@@ -57,7 +59,7 @@ def gather(labels: Sequence[Label], recipe: Recipe, choose: Callable[[Clip, Angl
     for label, at, end in zip(labels, chosen, ends, strict=True):
         own = cached_clip(label.video, preparation, recipe.fps).pictures[at]
         pictures[end - len(at) : end] = torch.from_numpy(own / np.float32(FULL_SCALE))
-    return Frames(
+    return LabelledFrames(
         pictures,
         torch.tensor(np.concatenate(angles_deg), dtype=torch.float32, device=device),
         torch.tensor((ends - counts).repeat(counts), device=device),

@@ -1,4 +1,4 @@
-"""A network becomes the one ONNX file that `rheedd.measure.model.Model` runs, and can be read back."""
+"""Writes a network as the ONNX file that `rheedd.measure.model.Model` runs, and reads its weights back."""
 
 import copy
 import io

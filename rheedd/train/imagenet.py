@@ -1,4 +1,4 @@
-"""ImageNet weights for the paper's ResNet-50. Fetching them is the only download that rheedd ever makes."""
+"""Loads ImageNet weights for the paper's ResNet-50. They are the only thing that rheedd ever downloads."""
 
 import os
 from pathlib import Path

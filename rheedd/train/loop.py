@@ -9,9 +9,11 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim import lr_scheduler
 
 from rheedd.errors import RheeddError
 from rheedd.files import replacing
@@ -32,15 +34,14 @@ class Plan:
     clip_gradients: bool = False
     seed: int = 0
 
-    def learning_rate_at(self, step: int) -> float:
-        if step < self.warmup_steps:
-            return self.learning_rate * (step + 1) / self.warmup_steps
-        step -= self.warmup_steps
+    def scheduler(self, optimiser: torch.optim.Optimizer) -> lr_scheduler.LRScheduler:
+        """A linear warm-up, if there is one, and then cosine annealing."""
         length = self.restart_steps or max(self.steps - self.warmup_steps, 1)
-        while step >= length:
-            step, length = step - length, 2 * length
-        span = self.learning_rate - self.final_learning_rate
-        return self.final_learning_rate + span * (1 + math.cos(math.pi * step / length)) / 2
+        cosine = lr_scheduler.CosineAnnealingWarmRestarts(optimiser, length, 2, self.final_learning_rate)
+        if not self.warmup_steps:
+            return cosine
+        warmup = lr_scheduler.LinearLR(optimiser, 1 / self.warmup_steps, total_iters=self.warmup_steps - 1)
+        return lr_scheduler.SequentialLR(optimiser, [warmup, cosine], [self.warmup_steps])
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def best_device() -> torch.device:
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 where the hardware has it; emulated, it would be slower than float32."""
+    """Uses bfloat16 where the hardware has it. Emulating it would be slower than float32."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
@@ -82,14 +83,18 @@ def train(
     """
     device = best_device()
     _place(network, device)
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=plan.weight_decay, fused=True)
+    optimiser = torch.optim.AdamW(
+        network.parameters(), plan.learning_rate, weight_decay=plan.weight_decay, fused=True
+    )
+    scheduler = plan.scheduler(optimiser)
+    parts: dict[str, Any] = {"network": network, "optimiser": optimiser, "scheduler": scheduler}
     rounds: list[Round] = []
     best: dict[str, Tensor] = {}
     if checkpoint and checkpoint.exists():
         saved = torch.load(checkpoint, map_location=device, weights_only=True)
-        if saved["plan"] == asdict(plan):
-            network.load_state_dict(saved["network"])
-            optimiser.load_state_dict(saved["optimiser"])
+        if saved["plan"] == asdict(plan) and saved.keys() >= parts.keys():
+            for name, part in parts.items():
+                part.load_state_dict(saved[name])
             rounds, best = [Round(**fields) for fields in saved["rounds"]], saved["best"]
     done, saved_s = (rounds[-1].step, rounds[-1].seconds) if rounds else (0, 0.0)
     started = time.monotonic() - saved_s
@@ -100,7 +105,11 @@ def train(
         network.train()
         total = torch.zeros((), device=device)
         for step in steps:
-            total += _step(network, optimiser, *batch(step), loss, plan, step)
+            inputs, targets = batch(step)
+            with mixed_precision(device):
+                outputs = network(inputs)
+            total += _descend(network, optimiser, loss(outputs, targets), plan)
+            scheduler.step()
             if progress:
                 progress((step + 1) / plan.steps)
         mean_loss = total.item() / len(steps)
@@ -113,7 +122,7 @@ def train(
         rounds.append(Round(steps.stop, time.monotonic() - started, mean_loss, score))
         if checkpoint and rounds[-1].seconds - saved_s >= plan.save_every_s:
             saved_s = rounds[-1].seconds
-            state = {"network": network.state_dict(), "optimiser": optimiser.state_dict(), "best": best}
+            state = {name: part.state_dict() for name, part in parts.items()} | {"best": best}
             with replacing(checkpoint) as draft:
                 torch.save({**state, "plan": asdict(plan), "rounds": [asdict(r) for r in rounds]}, draft)
         if report:
@@ -125,26 +134,13 @@ def train(
     return rounds
 
 
-def _step(
-    network: nn.Module,
-    optimiser: torch.optim.Optimizer,
-    inputs: Tensor,
-    targets: Tensor,
-    loss: Callable[[Tensor, Tensor], Tensor],
-    plan: Plan,
-    step: int,
-) -> Tensor:
-    for group in optimiser.param_groups:
-        group["lr"] = plan.learning_rate_at(step)
-    with mixed_precision(inputs.device):
-        outputs = network(inputs)
-    value = loss(outputs, targets)
+def _descend(network: nn.Module, optimiser: torch.optim.Optimizer, loss: Tensor, plan: Plan) -> Tensor:
     optimiser.zero_grad()
-    torch.autograd.backward(value)
+    torch.autograd.backward(loss)
     if plan.clip_gradients:
         nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM)
     optimiser.step()
-    return value.detach()
+    return loss.detach()
 
 
 def _place(network: nn.Module, device: torch.device) -> None:

@@ -1,4 +1,4 @@
-"""Plots of an evaluation, and of a study. The latter follow the paper's figures 4 to 7."""
+"""Plots the evaluation of a model, and a study. A study's plots follow the paper's figures 4 to 7."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.stats import norm
 
 from rheedd.angles import wrap
-from rheedd.files import replacing
-from rheedd.train.protocol import Run, by_split, combine
+from rheedd.report.figure_file import save_figure
 from rheedd.train.scoring import TARGET_DEG, TOLERANCE_DEG, Score
+from rheedd.train.study_design import FoldResult, by_split, combine
 
 LEVELS = {"target": (TARGET_DEG, "tab:green"), "tolerance": (TOLERANCE_DEG, "goldenrod")}
 KERNEL_SHARE = 1 / 40  # of the axis, for the densities
@@ -22,11 +23,11 @@ def plot_evaluation(scores: Sequence[Score], path: Path) -> None:
     panels = figure.subplot_mosaic("aa;bc")
     _errors_by_video(panels["a"], scores)
     _predictions(panels["b"], panels["c"], max(scores, key=lambda score: score.bare_mae_deg))
-    _save(figure, path)
+    save_figure(figure, path)
 
 
-def plot_study(runs: Sequence[Run], folder: Path) -> list[Path]:
-    """For each recipe `predictions` (figure 4 or 6) and `splits` (5); for all of them, `densities` (7)."""
+def plot_study(runs: Sequence[FoldResult], folder: Path) -> list[Path]:
+    """Draws `predictions` (figure 4 or 6) and `splits` (5) for each recipe, and `densities` (7) for all."""
     groups = by_split(runs)
     figures = {"densities": _compare_recipes(groups)}
     for title in dict.fromkeys(run.recipe.title for run in runs):
@@ -37,7 +38,7 @@ def plot_study(runs: Sequence[Run], folder: Path) -> list[Path]:
         figure = figures[f"{stem}-predictions"] = Figure((11, 4.5), layout="constrained")
         _predictions(figure.add_subplot(1, 2, 1), figure.add_subplot(1, 2, 2), scores[len(scores) // 2])
         figure.suptitle(f"{title}, split {own[-1][0].split}: the median held-out video")
-    return [_save(figure, folder / f"{name}.png") for name, figure in figures.items()]
+    return [save_figure(figure, folder / f"{name}.png") for name, figure in figures.items()]
 
 
 def _errors_by_video(axes: Axes, scores: Sequence[Score]) -> None:
@@ -70,7 +71,7 @@ def _predictions(line: Axes, spread: Axes, score: Score) -> None:
     _levels(spread, signs=(1, -1), upright=True)
 
 
-def _compare_splits(groups: Sequence[Sequence[Run]]) -> Figure:
+def _compare_splits(groups: Sequence[Sequence[FoldResult]]) -> Figure:
     figure = Figure((12, 9), layout="constrained")
     panels = figure.subplot_mosaic("ab;cc")
     scatter, means = panels["a"], panels["b"]
@@ -98,7 +99,7 @@ def _compare_splits(groups: Sequence[Sequence[Run]]) -> Figure:
     return figure
 
 
-def _compare_recipes(groups: Sequence[Sequence[Run]]) -> Figure:
+def _compare_recipes(groups: Sequence[Sequence[FoldResult]]) -> Figure:
     figure = Figure((12, 4.5), layout="constrained")
     largest = {group[0].recipe.title: group for group in groups}
     names = {"bare_mae_deg": "bare MAE of a video (°)", "intercept_error_deg": "intercept − label (°)"}
@@ -110,11 +111,12 @@ def _compare_recipes(groups: Sequence[Sequence[Run]]) -> Figure:
     return figure
 
 
-def _values(runs: Sequence[Run], field: str) -> list[float]:
+def _values(runs: Sequence[FoldResult], field: str) -> list[float]:
     return [value for run in runs for score in run.scores if (value := getattr(score, field)) is not None]
 
 
 def _densities(axes: Axes, samples: dict[str, list[float]]) -> None:
+    """Gaussian kernel density estimates. They share one width, so a sample of one value can be drawn too."""
     everything = np.array([0.0, *(value for values in samples.values() for value in values)])
     reach = 1.5 * max(TOLERANCE_DEG, float(np.percentile(np.abs(everything), 95)))
     signed = everything.min() < 0
@@ -122,8 +124,7 @@ def _densities(axes: Axes, samples: dict[str, list[float]]) -> None:
     width = KERNEL_SHARE * float(np.ptp(grid))
     for name, values in samples.items():
         if values:
-            bells = np.exp(-0.5 * ((grid[:, None] - np.array(values)) / width) ** 2)
-            axes.plot(grid, bells.mean(axis=1) / (width * np.sqrt(2 * np.pi)), label=name)
+            axes.plot(grid, norm.pdf(grid[:, None], values, width).mean(axis=1), label=name)
     axes.set(ylabel="probability density")
     _levels(axes, signs=(1, -1) if signed else (1,), upright=True)
 
@@ -135,9 +136,3 @@ def _levels(axes: Axes, signs: Sequence[int] = (1,), upright: bool = False) -> N
             label = f"{name}, {level_deg:g}°" if sign > 0 else None
             draw(sign * level_deg, color=colour, linestyle="--", linewidth=1, label=label)
     axes.legend(fontsize="small")
-
-
-def _save(figure: Figure, path: Path) -> Path:
-    with replacing(path) as draft:
-        figure.savefig(draft, dpi=110)
-    return path

@@ -1,4 +1,4 @@
-"""What a model was trained on, in a form that survives moving and renaming the videos."""
+"""Records what a model was trained on, in a form that survives moving and renaming the videos."""
 
 import hashlib
 from collections.abc import Sequence
@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from rheedd.frames.stills import list_stills
-from rheedd.label.labels import Label
+from rheedd.frames.readers.stills import list_stills
+from rheedd.label.label_file import Label
 from rheedd.measure.model import ModelInfo
 from rheedd.train.recipe import Recipe
 
@@ -15,13 +15,13 @@ FINGERPRINT_BYTES = 1 << 20
 
 
 def fingerprint(video: Path) -> str:
-    """From the start of the file, or of a folder's first still."""
+    """A hash of the start of the file, or of a folder's first still."""
     with (list_stills(video)[0] if video.is_dir() else video).open("rb") as file:
         return _short_hash(file.read(FINGERPRINT_BYTES))
 
 
 def digest(recipe: Recipe, labels: Sequence[Label]) -> str:
-    """Changes with any setting, video or label."""
+    """A hash that changes with any setting, video or label."""
     rows = [
         f"{fingerprint(row.video)} {row.wafer} {row.zero_frame:.3f} {row.rpm:.7f} {row.period_deg:g}"
         + (f" {row.plane_deg:.3f}" if row.plane_deg else "")
@@ -44,7 +44,7 @@ def wafers_seen(info: ModelInfo, labels: Sequence[Label]) -> set[str]:
 
 
 def names_seen(info: ModelInfo, labels: Sequence[Label]) -> set[str]:
-    """A name proves nothing: every folder of videos may have a `w01`."""
+    """The wafers that share a name with a training wafer. They may be others: any folder may have a `w01`."""
     return {label.wafer for label in labels if label.wafer in _recorded(info, "wafers")}
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 from rheedd.defaults import DEFAULT_FPS
 from rheedd.view import Crop, Framing, Orientation, Preparation, Strict
 
-Name = Literal["fast", "paper-2d", "paper-3d"]
+RecipeKind = Literal["fast", "paper-2d", "paper-3d"]
 
 PAPER_SIZE = (96, 56)
 PAPER_EPOCHS = 150
@@ -18,7 +18,7 @@ FROM_SCRATCH = "none"
 class Recipe(Strict):
     """A setting that is None takes the recipe's own default."""
 
-    name: Name = "fast"
+    name: RecipeKind = "fast"
     fps: float = Field(default=DEFAULT_FPS, gt=0)  # of stills, which have no times
     crop: Crop = Field(default_factory=Crop)
     orientation: Orientation = Field(default_factory=Orientation)

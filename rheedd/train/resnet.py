@@ -1,4 +1,4 @@
-"""One ResNet: 2-D or 3-D, with basic or bottleneck blocks. Parameters have torchvision's names."""
+"""The ResNet of every recipe: 2-D or 3-D, with basic or bottleneck blocks, and with torchvision's names."""
 
 from contextlib import nullcontext
 from dataclasses import dataclass

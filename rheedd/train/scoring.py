@@ -1,6 +1,6 @@
-"""How well a model does on labelled videos: frame by frame, after the paper's postprocessor, and in rheedd.
+"""Scores a model on labelled videos: frame by frame, after the paper's postprocessor, and in rheedd.
 
-Errors are against the labels, so they include the labels' own. Nothing here needs torch.
+Errors are measured from the labels, so they include the labels' own errors. Nothing here needs torch.
 """
 
 import os
@@ -14,11 +14,11 @@ from pydantic import Field
 from rheedd.angles import DEG_S_PER_RPM, wrap
 from rheedd.errors import InputError
 from rheedd.frames.clip import Clip
-from rheedd.label.cache import cached_clip
-from rheedd.label.labels import Label, azimuths_deg
+from rheedd.label.clip_cache import cached_clip
+from rheedd.label.label_file import Label, azimuths_deg
 from rheedd.measure.model import Model, Probabilities
 from rheedd.paper.postprocess import Angles, one_turn, postprocess
-from rheedd.paper.recording import Known
+from rheedd.paper.recording import PrecomputedModel
 from rheedd.text import encodable
 from rheedd.track.recording import analyze_clip
 from rheedd.view import Preparation, Strict
@@ -29,7 +29,7 @@ PARTS = 64
 
 
 class Score(Strict):
-    """One video. Errors are signed, at the start of the turn or stretch, and None without an answer."""
+    """One video's errors. They are signed, taken at the start of the turn, and None without an answer."""
 
     video: str
     wafer: str
@@ -48,7 +48,7 @@ PER_FRAME = {"labelled_deg", "predicted_deg"}
 
 
 class Summary(Strict):
-    """Several videos. Each share is of all of them, so a refusal counts as a miss."""
+    """The scores of several videos. Each share is of all of them, so a refusal counts as a miss."""
 
     videos: int
     bare_mae_deg: float
@@ -81,7 +81,7 @@ def score(model: Model, label: Label, clip: Clip, probabilities: Probabilities) 
     turn = one_turn(clip, truth_deg)
     turn = turn if len(turn) else np.arange(len(truth_deg))  # too dim for the paper, but not for our models
     predicted_deg = model.info.azimuths_deg(probabilities[turn])
-    analysis, _ = analyze_clip(clip, Known(model, probabilities), str(label.video))
+    analysis, _ = analyze_clip(clip, PrecomputedModel(model, probabilities), str(label.video))
     error_deg = None
     if analysis.azimuth_deg is not None and analysis.time_s is not None:
         start_deg = truth_deg[0] + (analysis.time_s - clip.times_s[0]) * label.rpm * DEG_S_PER_RPM

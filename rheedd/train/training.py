@@ -1,4 +1,4 @@
-"""Labels and a recipe become a model file, with a bound that was measured on wafers kept out of training."""
+"""Trains a model file from labels and a recipe. Its bound is measured on wafers kept out of training."""
 
 import tempfile
 import time
@@ -11,20 +11,21 @@ import torch
 from torch import nn
 
 from rheedd.errors import InputError
-from rheedd.label.audit import axes_alike
-from rheedd.label.cache import cached_clip
-from rheedd.label.labels import PERIODS_DEG, Label, azimuths_deg
+from rheedd.label.clip_cache import cached_clip
+from rheedd.label.label_check import axes_alike
+from rheedd.label.label_file import PERIODS_DEG, Label, azimuths_deg
 from rheedd.measure.model import Calibration, Model, ModelInfo
-from rheedd.train.alike import bundled_is_torn, confused_axes
+from rheedd.train.axis_ambiguity import bundled_model_is_ambiguous, confused_axes
 from rheedd.train.calibration import calibrate
 from rheedd.train.export import export
-from rheedd.train.fast import FastTraining
+from rheedd.train.fast_recipe import FastTraining
 from rheedd.train.loop import best_device
-from rheedd.train.paper import train_paper
-from rheedd.train.protocol import divide, wafers_of
+from rheedd.train.paper_recipes import train_paper
 from rheedd.train.provenance import digest, record
 from rheedd.train.recipe import Recipe
 from rheedd.train.scoring import PER_FRAME, Score, predict, score
+from rheedd.train.study_design import divide, wafers_of
+from rheedd.view import Preparation
 
 VALIDATION_WAFERS = 2
 WAFERS_FOR_EACH_VALIDATED = 3  # so that few wafers still leave most for training
@@ -38,7 +39,7 @@ Progress = Callable[[float], None]
 class Trained:
     info: ModelInfo
     validation: list[Score]  # empty from a single wafer
-    alike_axes: int  # above 1, the model answers only modulo its period over this
+    alike_axes: int  # with 2, a model for a period of 180° answers only modulo 90°
     seconds: float
     device: str
 
@@ -57,7 +58,7 @@ def train_model(
     held_out = min(VALIDATION_WAFERS, max(1, wafers // WAFERS_FOR_EACH_VALIDATED), wafers - 1)
     validation, training = divide(labels, held_out, [recipe.seed])
     checkpoint = (checkpoints or output.parent) / f".{recipe.name}-{digest(recipe, labels)}.checkpoint"
-    alike = axes_alike(labels, recipe.preparation, recipe.fps)
+    alike = axes_alike(labels, Preparation().framed(recipe.framing), recipe.fps)
     network: nn.Module
     if recipe.name == "fast":
         network, info, scores, alike_axes = _train_fast(training, validation, recipe, alike, progress)
@@ -92,7 +93,7 @@ def _train_fast(
 ) -> tuple[nn.Module, ModelInfo, list[Score], int]:
     labels = training + validation
     run = FastTraining(labels, recipe)
-    doubted = bundled_is_torn(labels, recipe)  # which only held-out wafers can overrule
+    doubted = bundled_model_is_ambiguous(labels, recipe)  # only locks on held-out wafers can overrule this
     alike_axes = 2 if alike or (doubted and not validation) else 1
     share = FIRST_STAGE_SHARE if validation else 1.0
     run.fit(training, share, alike_axes, lambda done: progress(share * done))
@@ -107,7 +108,7 @@ def _train_fast(
 def _validated(
     network: nn.Module, info: ModelInfo, labels: Sequence[Label], recipe: Recipe
 ) -> tuple[ModelInfo, list[Score]]:
-    """`info` with its calibration, and the scores under it. What is measured is the exported file."""
+    """Exports the network and measures that file. Returns `info` with its calibration, and the scores."""
     if not labels:
         return info.model_copy(update={"calibration": UNVALIDATED}), []
     with tempfile.TemporaryDirectory() as scratch:

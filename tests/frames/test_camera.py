@@ -12,9 +12,9 @@ pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compil
 
 PRELUDE = """
 import os, time
-from rheedd.frames import feeds
+from rheedd.frames import live_feeds
 from rheedd.frames.live import LiveSource
-feeds.TIMEOUT_S, feeds._is_device = 0.5, lambda source: True
+live_feeds.TIMEOUT_S, live_feeds._is_device = 0.5, lambda source: True
 device = os.environ["FAKE_CAMERA"]
 """
 
@@ -53,7 +53,7 @@ print(problem, 0 <= time.time() - frame.time < 5)
 
 def test_frames_stay_whole_after_the_camera_is_closed(with_camera):
     script = """
-feed = feeds.camera_feed(device)
+feed = live_feeds.camera_feed(device)
 held = [next(feed) for _ in range(3)]
 feed.close()
 print({int(level) for _, frame in held for level in frame.to_ndarray().flat})

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from rheedd.errors import InputError
-from rheedd.frames import feeds
-from rheedd.frames.feeds import StreamClock
+from rheedd.frames import live_feeds
 from rheedd.frames.live import LiveSource
+from rheedd.frames.live_feeds import StreamClock
 from rheedd.frames.prepare import prepare
 from rheedd.frames.pushed import decode_frame, encode_frame
 from rheedd.view import Preparation
@@ -110,7 +110,7 @@ def test_a_replay_keeps_real_time_and_the_newest_frame_wins(tmp_path):
 @pytest.mark.parametrize(("name", "codec"), [("a.avi", "libx264"), ("a.mkv", "libx264"), ("a.avi", "mpeg4")])
 def test_a_replay_gives_every_frame_its_own_time(tmp_path, name, codec):
     path = save(tmp_path / name, streaks(30), codec, rate=100)
-    times = [time for time, _ in feeds.replay_feed(str(path), 18, threading.Event())]
+    times = [time for time, _ in live_feeds.replay_feed(str(path), 18, threading.Event())]
     np.testing.assert_allclose(np.array(times) - times[0], np.arange(30) / 100, atol=0.004)
 
 
@@ -176,7 +176,7 @@ def serve_mjpeg(file, frames):
 @pytest.mark.parametrize("fault", ["stalled", "hanging up"])
 @pytest.mark.parametrize(("address", "serve"), [("tcp://", serve_h264), ("http://lab:secret@", serve_mjpeg)])
 def test_a_lost_stream_is_reported_and_comes_back(monkeypatch, address, serve, fault):
-    monkeypatch.setattr(feeds, "TIMEOUT_S", 2.0)
+    monkeypatch.setattr(live_feeds, "TIMEOUT_S", 2.0)
     with closing(Camera(serve)) as camera, closing(LiveSource(f"{address}127.0.0.1:{camera.port}")) as source:
         frame = source.read(PATIENCE_S)
         assert looks_like(frame, 5) and 0 <= time.time() - frame.time < 2

@@ -9,7 +9,7 @@ import av
 import pytest
 
 from rheedd.config import load_config
-from rheedd.frames import feeds
+from rheedd.frames import live_feeds
 from rheedd.frames.live import LiveSource
 from tests.frames.saving import grey, streak
 from tests.frames.test_live import PATIENCE_S, looks_like, until
@@ -58,7 +58,7 @@ def sending(port, number):
 
 
 def test_an_sdp_file_is_a_live_stream_that_is_opened_again(tmp_path, port, monkeypatch):
-    monkeypatch.setattr(feeds, "TIMEOUT_S", 1.5)
+    monkeypatch.setattr(live_feeds, "TIMEOUT_S", 1.5)
     (tmp_path / "camera 1.SDP").write_text(SDP.format(port), newline="\r\n")
     (tmp_path / "rheedd.yaml").write_text("live: {source: camera 1.SDP}")
     with closing(LiveSource(load_config(tmp_path / "rheedd.yaml").live.source)) as source:

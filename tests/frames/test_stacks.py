@@ -10,10 +10,10 @@ import pytest
 import tifffile
 
 from rheedd.frames.prepare import prepare
+from rheedd.frames.readers.stills import read_still
 from rheedd.frames.recording import open_recording, read_clip
-from rheedd.frames.stills import read_still
-from rheedd.label.cache import cached_clip
-from rheedd.report.frames import look_up
+from rheedd.label.clip_cache import cached_clip
+from rheedd.report.frame_lookup import look_up
 from rheedd.view import Preparation
 from tests.frames.saving import grey, ksa_bytes, likeness, save, streaks
 

@@ -4,9 +4,9 @@ import pytest
 
 from rheedd.errors import InputError
 from rheedd.frames.prepare import prepare
+from rheedd.frames.readers.stills import list_stills, read_still
 from rheedd.frames.recording import read_clip
-from rheedd.frames.stills import list_stills, read_still
-from rheedd.frames.timing import assumed_rate
+from rheedd.frames.times.timestamps import assumed_rate
 from rheedd.view import Preparation
 from tests.frames.saving import grey, ksa_bytes, likeness, streaks
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 
-from rheedd.frames.text_times import in_order
+from rheedd.frames.times.from_text import in_order
 
 TIMES_S = np.round(np.arange(90) / 9 + np.random.default_rng(0).uniform(0, 0.02, 90), 3)
 AFTERNOON = datetime(2025, 3, 4, 15, 39, 12, 120000)

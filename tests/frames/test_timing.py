@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rheedd.frames.timing import repair
+from rheedd.frames.times.timestamps import repair
 
 EVEN = np.arange(60) / 10
 

@@ -12,13 +12,13 @@ import pytest
 
 from rheedd.angles import wrap
 from rheedd.frames.writer import write_video
-from rheedd.label.audit import audit, axes_alike
+from rheedd.label.label_check import axes_alike, check_labels
+from rheedd.label.label_file import Label, Unlabelled, azimuths_deg, read_labels
 from rheedd.label.labelling import label_videos
-from rheedd.label.labels import Label, Unlabelled, azimuths_deg, read_labels
-from rheedd.label.survey import Job
+from rheedd.label.measured_video import LabelSettings, group_by_axes, measure_video
 from rheedd.sim.camera import Camera
-from rheedd.sim.scene import clear_scene
-from rheedd.sim.video import grabbed_frames
+from rheedd.sim.scene import clear_scene, random_scene, random_wafer
+from rheedd.sim.video import grabbed_frames, simulate_video
 from rheedd.view import Preparation
 
 FPS = 18
@@ -45,7 +45,7 @@ def record(
 
 
 def offsets_deg(label, truth):
-    clip = Job().clip(label.video)
+    clip = LabelSettings().clip(label.video)
     return wrap(azimuths_deg(label, clip) - azimuths_deg(truth, clip), label.period_deg)
 
 
@@ -60,7 +60,10 @@ def label_all(truths, **options):
     names = [str(truth.video.relative_to(folder)) for truth in truths]
     period_deg = options.pop("period_deg", truths[0].period_deg)
     return label_videos(
-        folder, names, Job(period_deg=period_deg, use_network=options.pop("use_network", True)), **options
+        folder,
+        names,
+        LabelSettings(period_deg=period_deg, use_network=options.pop("use_network", True)),
+        **options,
     )
 
 
@@ -190,7 +193,7 @@ def test_too_few_stills_are_told_the_limit(tmp_path):
 
 
 def test_true_labels_pass_the_check(lab):
-    assert [verdict.problem for verdict in audit(lab, Preparation())] == [None] * 3
+    assert [verdict.problem for verdict in check_labels(lab, Preparation())] == [None] * 3
     assert not axes_alike(lab, Preparation())
 
 
@@ -206,7 +209,7 @@ def test_true_labels_pass_the_check(lab):
 )
 def test_the_check_reports_the_row_that_disagrees(lab, late_frames, speed, cause, corrected):
     wrong = replace(lab[1], zero_frame=lab[1].zero_frame + late_frames, rpm=lab[1].rpm * speed)
-    first, verdict, last = audit([lab[0], wrong, lab[2]], Preparation())
+    first, verdict, last = check_labels([lab[0], wrong, lab[2]], Preparation())
     assert (first.problem, last.problem) == (None, None)
     assert cause in verdict.problem
     if corrected:
@@ -219,3 +222,28 @@ def test_the_check_reports_the_row_that_disagrees(lab, late_frames, speed, cause
 def test_the_proposed_zero_of_a_hexagonal_surface_has_the_closest_streaks(tmp_path, number):
     truth = record(tmp_path / "w0" / "turn.mp4", number, "hexagonal")
     assert_right(label_all([truth]).rows, [truth])
+
+
+def test_one_pick_labels_every_wafer_of_a_murky_chamber_with_offcut(tmp_path):
+    scene, truths = random_scene(35), []  # its half-order streaks barely rise above the noise
+    for number in range(3):
+        other = random_wafer(3500 + number)
+        own = ("seed", "offcut_direction_deg", "wobble_direction_deg", "holder_deg", "flake_deg")
+        wafer = replace(scene.wafer, offcut_deg=0.5, **{name: getattr(other, name) for name in own})
+        video = tmp_path / f"w{number}" / "turn.mp4"
+        video.parent.mkdir()
+        truth = Label(video, f"w{number}", 40 + 13 * number, (3 + 0.04 * number) * (-1) ** number)
+        line = np.polynomial.Polynomial([-6 * truth.rpm * truth.zero_frame / FPS, 6 * truth.rpm])
+        simulate_video(video, replace(scene, wafer=wafer), line, 22.5, width=192, height=180)
+        truths.append(truth)
+    assert_right(label_all(truths, picks={truths[0].video: 44}).rows, truths)
+
+    # The videos match one another even if the estimator can name the zero of none.
+    measured = [measure_video(truth.video, LabelSettings()) for truth in truths]
+    unnamed = [replace(each, rotation=replace(each.rotation, zero_is_known=False)) for each in measured]
+    (group,) = group_by_axes(unnamed)
+    zeros = [
+        each.rotation.nearest_axis(truth.zero_frame / FPS)[0]
+        for each, truth in zip(unnamed, truths, strict=True)
+    ]
+    assert len(set(map(group.steps_to, unnamed, zeros))) == 1 and not group.halves_alike

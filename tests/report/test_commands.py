@@ -18,11 +18,11 @@ from rheedd.cli.camera import check_video
 from rheedd.config import Config, load_config
 from rheedd.frames.prepare import prepare
 from rheedd.frames.recording import read_clip
-from rheedd.frames.timing import assumed_rate
+from rheedd.frames.times.timestamps import assumed_rate
 from rheedd.frames.writer import write_video
 from rheedd.measure.model import Model
-from rheedd.report.frames import look_up
-from rheedd.report.video import write_report
+from rheedd.report.frame_lookup import look_up
+from rheedd.report.recording_report import write_report
 from rheedd.sim.camera import Camera
 from rheedd.sim.scene import clear_scene
 from rheedd.view import Preparation

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from rheedd.cli.outputs import prepare_output
 from rheedd.files import replacing
-from rheedd.report.video import save
+from rheedd.report.figure_file import save_figure
 
 
 def contents(folder):
@@ -58,7 +58,7 @@ def test_a_missing_folder_is_made_and_an_earlier_drawing_may_be_replaced(tmp_pat
     path = tmp_path / "new" / "a.png"
     for side_in in (1, 2):
         prepare_output(path)
-        save(Figure(figsize=(side_in, side_in), dpi=100), path)
+        save_figure(Figure(figsize=(side_in, side_in), dpi=100), path)
     assert cv2.imread(path).shape[0] == 200
 
 

@@ -1,6 +1,6 @@
 """A simulated lab: labelled videos of a few wafers in one chamber."""
 
-from rheedd.label.labels import Label, write_labels
+from rheedd.label.label_file import Label, write_labels
 from rheedd.sim.scene import clear_scene
 from rheedd.sim.video import simulate_video
 

@@ -11,6 +11,7 @@ from rheedd.measure.model import BUNDLED, Model, ModelInfo
 from rheedd.train.export import export, load_weights
 from rheedd.train.loop import Plan, best_device, train
 from rheedd.train.small import SmallNetwork
+from tests.train.schedules import learning_rates
 
 PICTURES = np.random.default_rng(0).integers(0, 65535, (9, 72, 128), np.uint16)
 
@@ -30,19 +31,15 @@ def mse(outputs, targets):
 
 
 def test_warm_up_then_cosine():
-    plan = Plan(110, 1.0, warmup_steps=10)
-    assert [plan.learning_rate_at(step) for step in (0, 9, 10, 60)] == pytest.approx([0.1, 1, 1, 0.5])
-    assert plan.learning_rate_at(109) < 1e-3
+    rates = learning_rates(Plan(110, 1.0, warmup_steps=10))
+    assert [rates[step] for step in (0, 9, 10, 60)] == pytest.approx([0.1, 1, 1, 0.5])
+    assert rates[109] < 1e-3
+    assert learning_rates(Plan(3, 1.0, warmup_steps=1)) == pytest.approx([1, 1, 0.5])
 
 
-def test_warm_restarts_are_torchs():
-    optimiser = torch.optim.SGD(line().parameters(), 2e-3)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingWarmRestarts(optimiser, 50, 2, 1e-7)
-    plan = Plan(400, 2e-3, final_learning_rate=1e-7, restart_steps=50)
-    for step in range(400):
-        assert plan.learning_rate_at(step) == pytest.approx(schedule.get_last_lr()[0])
-        optimiser.step()
-        schedule.step()
+def test_each_restart_comes_twice_as_late():
+    rates = learning_rates(Plan(400, 2e-3, final_learning_rate=1e-7, restart_steps=50))
+    assert np.flatnonzero(np.diff(rates) > 0).tolist() == [49, 149, 349]
 
 
 def test_it_learns_and_reports_progress():
@@ -64,7 +61,7 @@ def test_the_best_round_is_kept():
 
 
 def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path):
-    plan, whole, resumed, steps = Plan(30, 0.1, round_steps=10), line(), line(), []
+    plan, whole, resumed, steps = Plan(30, 0.1, warmup_steps=22, round_steps=10), line(), line(), []
     train(whole, batch, mse, plan)
 
     def interrupted(step):

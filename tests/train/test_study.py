@@ -11,12 +11,12 @@ from dataclasses import replace
 import pytest
 from distributed import LocalCluster
 
-from rheedd.cli.learning import framed
+from rheedd.cli.training_common import framed
 from rheedd.config import Config
-from rheedd.label.labels import write_labels
-from rheedd.train.protocol import folds
+from rheedd.label.label_file import write_labels
 from rheedd.train.recipe import Recipe
-from rheedd.train.study import dask_executor, fold_name, local_executor, run_study
+from rheedd.train.study_design import folds
+from rheedd.train.study_runner import dask_executor, fold_name, local_executor, run_study
 from tests.train.labs import make_wafer
 
 RECIPE = Recipe(steps=2, batch_size=8)

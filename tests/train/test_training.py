@@ -14,19 +14,20 @@ from safetensors.torch import save_file
 from rheedd.cli.train import _warnings
 from rheedd.errors import InputError
 from rheedd.frames.writer import write_video
-from rheedd.label.cache import cached_clip
-from rheedd.label.labels import Label, write_labels
+from rheedd.label.clip_cache import cached_clip
+from rheedd.label.label_file import Label, write_labels
 from rheedd.measure.model import Model, ModelInfo
 from rheedd.paper.recording import analyze_clip_paper
 from rheedd.sim.unfamiliar import unfamiliar_picture
 from rheedd.train.dataset import gather
 from rheedd.train.imagenet import load_imagenet
-from rheedd.train.paper import pixel_statistics, plan_for
+from rheedd.train.paper_recipes import pixel_statistics, plan_for
 from rheedd.train.recipe import Recipe
 from rheedd.train.resnet import SMALL, ResNet
 from rheedd.train.scoring import score_video
 from rheedd.train.training import Trained, train_model
 from tests.train.labs import make_lab, make_wafer
+from tests.train.schedules import learning_rates
 
 
 def rheedd(*arguments, without=None):
@@ -207,7 +208,7 @@ def test_the_papers_schedules():
     flat, deep = (plan_for(Recipe(name=name), frames=6400) for name in ("paper-2d", "paper-3d"))
     assert (flat.steps, flat.round_steps, flat.warmup_steps) == (15_000, 100, 500)
     assert (flat.learning_rate, flat.weight_decay, deep.weight_decay) == (1e-3, 1e-4, 1e-5)
-    rates = [deep.learning_rate_at(step) for step in (0, 4999, 5000, 14_999)]
+    rates = np.take(learning_rates(deep), [0, 4999, 5000, 14_999]).tolist()
     assert rates == pytest.approx([2e-3, 1e-7, 2e-3, 1e-7], rel=0.01)
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rheedd.frames.formats import RECORDING_ENDINGS, STILL_ENDINGS, VIDEO_ENDINGS, ending
-from rheedd.frames.stacks import stacks_among
+from rheedd.frames.readers.stack_files import stacks_among
 
 ROTATED_PER_SCAN = 150
 RELIST_S_PER_FILE = 0.002  # some shares never update a folder's time, so all are listed now and then

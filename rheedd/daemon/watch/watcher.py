@@ -21,7 +21,7 @@ from rheedd.daemon.watch.folder import Folder, is_ignored
 from rheedd.daemon.watch.identity import Stamp, stamp_of
 from rheedd.daemon.workers.part import Part
 from rheedd.frames.formats import RECORDING_ENDINGS, STILL_ENDINGS, STILL_OR_STACK_ENDINGS, ending
-from rheedd.frames.stacks import is_stack
+from rheedd.frames.readers.stack_files import is_stack
 from rheedd.messages import Health
 from rheedd.text import encodable
 

@@ -155,7 +155,7 @@ class Worker:
         generation = finding.known.generation
         name = place.name if generation == 1 else f"{place.name}.{generation}"
         try:
-            from rheedd.report.video import write_report
+            from rheedd.report.recording_report import write_report
 
             write_report(place.parent, finding.analysis, evidence, self._config.directions, name)
         except Exception as error:
