@@ -30,8 +30,16 @@ from tests.train.labs import make_lab, make_wafer
 from tests.train.schedules import learning_rates
 
 
+# A None in `sys.modules` would not do: scipy takes that to mean that the package is there.
+HIDE = """
+from importlib.machinery import PathFinder
+find_spec = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name == {!r} else find_spec(name, *rest)
+"""
+
+
 def rheedd(*arguments, without=None):
-    hide = f"import sys; sys.modules[{without!r}] = None; " if without else ""
+    hide = HIDE.format(without) if without else ""
     command = [sys.executable, "-c", f"{hide}from rheedd.cli.main import main; main()", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=600)
 
