@@ -23,7 +23,7 @@ EXTRA_RATIO = 2.5  # an extra streak is this many times brighter than anything n
 # Extra streaks as a share of a map's energy. Simulated surfaces that have none give about 0.0001 at most,
 # unless a shadow hides one axis.
 MIN_CONTRAST = 0.0004
-MIN_CORRELATION = 0.25
+MIN_CORRELATION = 0.2
 
 
 def streak_map(clip: Clip, azimuths_deg: Doubles, period_deg: float) -> Doubles:

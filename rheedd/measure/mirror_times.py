@@ -100,10 +100,10 @@ def _symmetry(pictures: Floats, tilts_rad: Doubles, reach: int) -> tuple[Doubles
         unmirrored[between] += np.einsum("nij,nij->n", before, after.conj()).real
         pairs[between] += 1
 
-    def phases(shifts_px: Doubles) -> np.ndarray:
-        return np.asarray(np.exp(2j * np.pi * np.outer(shifts_px, WAVES) / COLUMNS), np.complex64)
-
-    inverse = phases(np.arange(0, COLUMNS, 0.25)).T
-    upright = ((products * phases(2 * tilt_rad * BAND_ROWS[1:])).sum(axis=1) for tilt_rad in tilts_rad)
-    sums = np.array([(spectrum @ inverse).real.max(axis=1) for spectrum in upright])
+    # A tilt shifts each band sideways, which turns the phases of its spectrum.
+    shifts = np.exp(4j * np.pi * np.einsum("w,b,t->wbt", WAVES, BAND_ROWS[1:], tilts_rad) / COLUMNS)
+    upright = products.transpose(2, 0, 1) @ shifts.astype(np.complex64)  # (waves, half steps, tilts)
+    inverse = np.exp(-2j * np.pi * np.outer(np.arange(0, COLUMNS, 0.25), WAVES) / COLUMNS)
+    inverse = inverse.astype(np.complex64).view(np.float32).T  # gives only the real part, in half the time
+    sums = np.array([(own.copy().view(np.float32) @ inverse).max(axis=1) for own in upright.T])
     return sums.max(axis=0) / pairs.clip(1), unmirrored / pairs.clip(1), tilts_rad[sums.argmax(axis=0)]

@@ -29,7 +29,6 @@ from rheedd.train.training import Trained, train_model
 from tests.train.labs import make_lab, make_wafer
 from tests.train.schedules import learning_rates
 
-
 # A None in `sys.modules` would not do: scipy takes that to mean that the package is there.
 HIDE = """
 from importlib.machinery import PathFinder
