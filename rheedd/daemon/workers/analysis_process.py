@@ -122,7 +122,7 @@ class AnalysisProcess:
         generation = result.record.generation
         name = place.name if generation == 1 else f"{place.name}.{generation}"
         try:
-            from rheedd.report.video import write_report
+            from rheedd.report.recording_report import write_report
 
             write_report(place.parent, result.analysis, analysed, self._config.directions, name)
         except Exception as error:
