@@ -33,6 +33,7 @@ from rheedd.track.motion import (
     SHARED_AT_REST,
     SIZE,
     SLOW_ERRORS,
+    START_DEG,
     TAIL_DEGREES_OF_FREEDOM,
     USUAL_DEG_S2,
     WHITE_SHARES,
@@ -43,12 +44,13 @@ from rheedd.track.motion import (
     Source,
 )
 
-KEPT_A_MODE = 3
+KEPT_A_MODE = 3  # hypotheses; more cost time and changed no result
 MAX_GAP_S = 8.0  # longer than any shadow; after it, the wafer could be anywhere
-FITS_SIGMAS = 4.0
+FITS_SIGMAS = 4.0  # a measurement that is further out is an outlier
+CORE_SHARE = 0.97  # of the hypotheses' weight; the rest would widen a 95% bound for nothing
 T_PEAK = 0.375  # the density of Student's t at 0
-ANYWHERE_DEG = 180.0
-FOLLOWING_DEG = 0.5
+ANYWHERE_DEG = 180.0  # the standard deviation of an azimuth that is not known
+FOLLOWING_DEG = 0.5  # a slow error's size follows its measurements' sigmas within this much rotation
 
 # Staying in a mode comes first, so that its number among the moves is the mode's own.
 MOVES = (*(Jump(mode, mode, 0) for mode in Mode), *JUMPS)
@@ -65,6 +67,7 @@ _NETWORK = [NETWORK_BIAS, NETWORK_ERROR]
 _KEEPS[np.ix_((_SOURCE == Mode.REST) != (_TARGET == Mode.REST), _NETWORK)] = SHARED_AT_REST
 # A change from one turning mode to another is a change of opinion about the motor, and not of its speed.
 _CHANGES_SPEED = ~_STAYS & ~(_TURNS & (_SOURCE != Mode.RAMP) & (_RATE_SHARE == 0))
+_LEAPS_DEG = np.where(_LOST, ANYWHERE_DEG, START_DEG * ((_SOURCE == Mode.REST) & ~_STAYS))
 _DIAGONAL = np.arange(SIZE)
 
 Numbers = NDArray[np.intp]
@@ -126,9 +129,8 @@ class Filter:
         self._line, self._at_rest = line, at_rest
         self.network_bias_deg, self.age = network_bias_deg, age
         self.steps: list[_Step] | None = [] if smoothing else None
-        self.time_s = (
-            self.confirmed_s
-        ) = -np.inf  # of the last measurement, and of the last that was no outlier
+        self.time_s = -np.inf  # of the last measurement
+        self.confirmed_s = -np.inf  # and of the last that was no outlier
         self._start(0.0)
 
     def _start(self, time_s: float) -> None:
@@ -239,13 +241,10 @@ class Filter:
         sudden = rates**2 * (wander + _RATE_SHARE[moves] ** 2) + _LOST[moves] * (MAX_SPEED_DEG_S / 3) ** 2
         # When in the step a jump came is unknown: that is uniform noise, in proportion to what it changed.
         blur_s2 = ~_STAYS[moves] * (elapsed_s**2 / 12)
-        noise[:, RATE] = (sudden + blur_s2 * (noise[:, ACCELERATION] + accelerations**2)) * _KEEPS[
-            moves, RATE
-        ]
-        stopped = rates**2 * (1 - _KEEPS[moves, RATE])
-        noise[:, AZIMUTH] = (noise[:, RATE] + stopped * ~_STAYS[moves]) * (elapsed_s**2 / 12) + _LOST[
-            moves
-        ] * ANYWHERE_DEG**2
+        rate_noise = sudden + blur_s2 * (noise[:, ACCELERATION] + accelerations**2)
+        noise[:, RATE] = rate_noise * _KEEPS[moves, RATE]
+        stopped = rates**2 * (1 - _KEEPS[moves, RATE]) * ~_STAYS[moves]
+        noise[:, AZIMUTH] = (noise[:, RATE] + stopped) * (elapsed_s**2 / 12) + _LEAPS_DEG[moves] ** 2
 
         own = transitions[moves]
         states = np.einsum("nij,nj->ni", own, self._states[parents])
@@ -330,5 +329,5 @@ def _quantile_sigma(weights: Doubles, offsets: Doubles, variances: Doubles) -> f
     """The spread of a mixture, without the few percent of its weight that lie furthest out."""
     squares = variances + offsets**2
     order = np.argsort(squares)
-    inner = order[: np.searchsorted(np.cumsum(weights[order]), 0.97) + 1]
+    inner = order[: np.searchsorted(np.cumsum(weights[order]), CORE_SHARE) + 1]
     return sqrt(max(float(weights[inner] @ squares[inner]), 0))

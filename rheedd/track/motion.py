@@ -85,6 +85,7 @@ class Measurements(Columns):
 
 
 SHARED_AT_REST = 0.1  # the correlation of the network's errors on a still and a moving picture
+START_DEG = 2.0  # a nudge can be over between two frames, and a codec hides the start of any move
 LINE_SIGMA_DEG = 0.5  # of an uneven motor, about the straight line of a lattice fit
 FRAME_JITTER = 0.25  # frames; a grabber that repeats some frames skips others
 SLOW_ERRORS = (NETWORK_ERROR, MAP_ERROR)  # by source; each flare errs by itself

@@ -3,10 +3,13 @@
 It starts from the bundled model's weights, and sees only pictures that are close to a mirror plane.
 """
 
+import multiprocessing
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
+import cv2
 import numpy as np
 import torch
 import typer
@@ -67,7 +70,9 @@ def main(
     seed: int = 0,
 ) -> None:
     """Train the axis network."""
-    rendered, device = [scene_pictures(number) for number in range(scenes)], best_device()
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # for the workers
+    with multiprocessing.get_context("spawn").Pool(initializer=cv2.setNumThreads, initargs=(1,)) as pool:
+        rendered, device = pool.map(scene_pictures, range(scenes), chunksize=200), best_device()
     pictures = torch.from_numpy(np.concatenate([own for own, _ in rendered])).to(device)
     targets = torch.tensor([(lattice, side) for _, lattice in rendered for side in SIDES], device=device)
     torch.manual_seed(seed)

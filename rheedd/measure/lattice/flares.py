@@ -21,12 +21,13 @@ SUPPORT_DEG = (
 MIN_SUPPORT = 0.4  # of the best such share
 FLARE_REACH_DEG = 6.0  # from its peak to where it has faded
 LAG_SIGMAS = 2.0  # a lag of this many standard errors counts half
+COMMON_LAG = 0.6  # of the mean lag: all flares come this much later still, which no fit can see
 STRAY_SIGMAS = 3.0
 NEIGHBOURS = 3
 MAD_TO_SIGMA = 1.48
 # The parts of the error that all flares share, fitted by maximum likelihood to 190 simulated turns.
 FLOOR_DEG = 0.025
-LAG_SHARE = 0.85  # of the lag that was found
+LAG_SHARE = 0.72  # of the lag that was found
 STANDARD_ERRORS = 2.5  # of the flares' mean
 PART_TURN_DEG = 0.1  # with no whole turn, a rolled camera cannot be told from offcut
 
@@ -66,7 +67,7 @@ def time_flares(fit: LatticeFit, features: Features) -> Flares:
     variance = covariance[1, 1] * np.mean(weights * (errors_deg - line @ terms) ** 2) * SPOTS_AS_ONE
     # A picture cannot come early, and a lag that few spots show is shrunk towards none.
     lag = line[1] ** 3 / (line[1] ** 2 + LAG_SIGMAS**2 * variance) if line[1] * fit.line[0] < 0 else 0.0
-    errors_deg -= lag / sharpness
+    errors_deg -= lag * (1 / sharpness + COMMON_LAG * np.average(1 / sharpness, weights=weights))
 
     # The spots of one flare share their errors, so the scatter is measured between flares.
     rods = indexed.rods[kept].round(3)
