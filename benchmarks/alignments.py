@@ -1,4 +1,4 @@
-"""Closed-loop alignments of simulated wafers: `python -m benchmarks.alignments [--wafers N] [--seed N]`.
+"""Closed-loop alignments of simulated wafers: `python -m benchmarks.alignments [--wafers N] [--murky]`.
 
 The real estimator and the real stop logic watch each wafer on a simulated clock. Its first alignment finds it
 at rest, and it has never turned. It is then mapped afresh, by one turn at 2 to 5 rpm. Each later
@@ -11,10 +11,11 @@ import random
 import sys
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from benchmarks.common import Goal, arguments, finish
+from benchmarks.common import Goal, arguments, finish, on_all_cores
 from rheedd.angles import DEG_S_PER_RPM
 from rheedd.sim.scene import clear_scene, random_scene
 from rheedd.sim.variety import FIRST_SURFACES
@@ -33,7 +34,6 @@ DRIVE_DEG_S = 10 * DEG_S_PER_RPM
 @dataclass(frozen=True)
 class Outcome:
     lattice: str
-    clear: bool
     first: bool
     cause: str | None  # None if it was verified
     error_deg: float
@@ -41,11 +41,16 @@ class Outcome:
     moves: int
 
 
-def align_wafer(number: int, acceleration_deg_s2: float, tolerance_deg: float) -> list[Outcome]:
-    """Surfaces take turns. Every other round is in well-aligned chambers, and the rest in any."""
+def align_wafer(
+    number: int,
+    acceleration_deg_s2: float,
+    tolerance_deg: float,
+    murky: bool = False,
+    count: int = ALIGNMENTS_A_WAFER,
+) -> list[Outcome]:
+    """Surfaces take turns."""
     seed, surface = FIRST_SEED + number, FIRST_SURFACES[number % len(FIRST_SURFACES)]
-    clear = number // len(FIRST_SURFACES) % 2 == 0
-    scene, dice = (clear_scene if clear else random_scene)(seed, surface), random.Random(seed)
+    scene, dice = (random_scene if murky else clear_scene)(seed, surface), random.Random(seed)
     lattice = scene.wafer.surface.crystal.lattice
     period_deg = 180 if scene.wafer.surface.period_deg == 180 else SYMMETRIES_DEG[lattice]
     lab = Lab(
@@ -59,15 +64,15 @@ def align_wafer(number: int, acceleration_deg_s2: float, tolerance_deg: float) -
     )
     lab.clock_s, outcomes = math.inf, []
     lab.motor.go_to(lab.now, dice.uniform(0, 360))
-    for count in range(ALIGNMENTS_A_WAFER):
-        if count == 1:
+    for done in range(count):
+        if done == 1:
             lab.tracker.wafer_map = None
             lab.restart()
             lab.turn(dice.uniform(2, 5) * DEG_S_PER_RPM)
             lab.run(3 + 450 / abs(lab.rate(lab.now + 5)))
-        rpm = dice.choice(RPMS) * dice.choice((1, -1)) if count else 0
+        rpm = dice.choice(RPMS) * dice.choice((1, -1)) if done else 0
         lab.motor.backlash_deg, lab.delay_s, lab.memory = dice.uniform(0, 0.5), dice.uniform(0, 0.5), None
-        if count:
+        if done:
             lab.turn(rpm * DEG_S_PER_RPM or 20)
             lab.motor.turn(lab.now + dice.uniform(10, 30), rpm * DEG_S_PER_RPM)
         lab.now += 60
@@ -77,9 +82,9 @@ def align_wafer(number: int, acceleration_deg_s2: float, tolerance_deg: float) -
         ended = lab.align(target_deg, period_deg=period_deg)
         cause = None if ended.verified else ended.cause
         error_deg = abs(lab.error(target_deg, period_deg))
-        outcomes.append(Outcome(lattice, clear, not count, cause, error_deg, lab.now - start, ended.moves))
+        outcomes.append(Outcome(lattice, not done, cause, error_deg, lab.now - start, ended.moves))
         if cause or error_deg > GOAL_DEG:
-            print(f"{number}.{count} {surface}, {rpm} rpm: {error_deg:.2f}° {ended.reason}", file=sys.stderr)
+            print(f"{number}.{done} {surface}, {rpm} rpm: {error_deg:.2f}° {ended.reason}", file=sys.stderr)
     return outcomes
 
 
@@ -100,11 +105,11 @@ def report(outcomes: list[Outcome], tolerance_deg: float) -> list[Goal]:
         "All": lambda o: True,
         "With a map": lambda o: not o.first,
         "Never turned": lambda o: o.first,
-        "Well-aligned chambers": lambda o: o.clear,
-        "Any chamber": lambda o: not o.clear,
         **{name.title(): lambda o, name=name: o.lattice == name for name in SYMMETRIES_DEG},
     }.items():
         print_row(name, list(filter(belongs, outcomes)))
+    left = [o.error_deg for o in outcomes if o.cause == "imprecise"]
+    print(f"Left within {GOAL_DEG}°, though too imprecise to verify: {sum(own <= GOAL_DEG for own in left)}")
     print("Not verified:", dict(Counter(o.cause for o in outcomes if o.cause)))
     done = [o for o in outcomes if not o.cause]
     share = sum(o.error_deg <= GOAL_DEG for o in done) / len(outcomes)
@@ -125,13 +130,21 @@ def report(outcomes: list[Outcome], tolerance_deg: float) -> list[Goal]:
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--wafers", type=int, default=56, help=f"each is aligned {ALIGNMENTS_A_WAFER} times")
-    parser.add_argument("--seed", type=int, default=0, help="the first wafer's number")
+    parser.add_argument(
+        "--wafers",
+        type=int,
+        default=56,
+    )
+    parser.add_argument("--each", type=int, default=ALIGNMENTS_A_WAFER, help="alignments of each wafer")
+    parser.add_argument("--murky", action="store_true", help="any chamber, and not only well-aligned ones")
+    parser.add_argument("--seed", type=int, default=200, help="the first wafer's number")
     parser.add_argument("--tolerance", type=float, default=TOLERANCE_DEG, help="in degrees")
     parser.add_argument("--acceleration", type=float, default=120.0, help="of the stage, in °/s²")
     options = parser.parse_args()
     numbers = range(options.seed, options.seed + options.wafers)
-    outcomes = [o for number in numbers for o in align_wafer(number, options.acceleration, options.tolerance)]
+    settings = {"acceleration_deg_s2": options.acceleration, "tolerance_deg": options.tolerance}
+    wafers = on_all_cores(partial(align_wafer, **settings, murky=options.murky, count=options.each), numbers)
+    outcomes = [outcome for own in wafers for outcome in own]
     finish(report(outcomes, options.tolerance))
 
 

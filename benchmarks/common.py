@@ -2,11 +2,13 @@
 
 import argparse
 import csv
+import multiprocessing
+import os
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +51,12 @@ def in_memory(
         np.array, zip(*((time_s, prepare(frame, preparation)) for time_s, frame in frames), strict=True)
     )
     return Clip(pictures, times_s, times_s)
+
+
+def on_all_cores(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # for the workers
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        return pool.map(work, items, chunksize=1)
 
 
 def read_truth(reference: Path) -> dict[str, Rotation]:

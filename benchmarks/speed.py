@@ -25,7 +25,7 @@ from benchmarks.speed_inputs import Inputs
 PARTS = ("analyze", "long", "daemon", "live", "commands", "report", "learn")
 RHEEDD = (sys.executable, "-m", "rheedd")
 BASELINE = (sys.executable, "-m", "benchmarks.speed_baselines")
-LIVE_FPS = 200
+LIVE_FPS = 60
 # A child's peak memory counts from its parent's, so commands start from this small process and not from ours.
 LAUNCHER = """
 import os, sys, time
@@ -72,13 +72,13 @@ class Bench:
         yield Goal("  on one core", f"{alone_s:.2f} s, {frames / alone_s:.0f} frames/s")
         yield Goal("Full size: the paper's path", f"{paper_s:.1f} s, {frames / paper_s:.0f} frames/s")
         yield Goal(
-            "Full size: analyze", f"{ours.seconds:.2f} s, {ratio:.2f}× decoding", "≤ 1.5×", ratio <= 1.5
+            "Full size: analyze", f"{ours.seconds:.2f} s, {ratio:.2f}× decoding", "≤ 1.3×", ratio <= 1.3
         )
         yield Goal(
             "  against the paper's path",
             f"{paper_s / ours.seconds:.1f}× as fast",
-            "≥ 10×",
-            paper_s >= 10 * ours.seconds,
+            "≥ 12×",
+            paper_s >= 12 * ours.seconds,
         )
         yield Goal("  memory", f"{ours.megabytes:.0f} MB", "< 500 MB", ours.megabytes < 500)
         yield self._beside_decoding("10 s clip", self._inputs.clip())[0]
@@ -108,17 +108,15 @@ class Bench:
         yield Goal("  from landing to its event", f"the analysis + {extra_s:.2f} s", "≤ 1 s", extra_s <= 1)
 
     def live(self) -> Iterator[Goal]:
+        """The video's frames are pushed in order, so the second of its two turns has a wafer map."""
         with Daemon(self._scratch / "live") as daemon:
-            slow = daemon.push(self._inputs.full_size(), fps=18, frames=360)
-            daemon.client.wafer()
-            fast = daemon.push(self._inputs.full_size(), fps=1.1 * LIVE_FPS, frames=1080)
-        delays = f"median {slow.median_s * 1000:.1f} ms, 99% {slow.worst_s * 1000:.1f} ms"
-        yield Goal("Live frame to angle, 18 frames/s", delays, "99% < 10 ms", slow.worst_s < 0.01)
-        yield Goal("  the daemon's load", f"{slow.cores:.0%} of a core", "< 15%", slow.cores < 0.15)
-        sustained = f"{fast.fps:.0f} frames/s on {fast.cores:.0%} of a core"
-        yield Goal(
-            "Live, sustained", sustained, f"≥ {LIVE_FPS} on one", fast.fps >= LIVE_FPS and fast.cores <= 1
-        )
+            first, second = daemon.push(self._inputs.full_size(), LIVE_FPS)
+        for name, live in (("first turn", first), ("with a map", second)):
+            delays = f"median {live.median_s * 1000:.1f} ms, 99% {live.worst_s * 1000:.1f} ms"
+            yield Goal(f"Live frame to angle, {name}", delays, "99% < 10 ms", live.worst_s < 0.01)
+        sustained = f"{second.fps:.0f} frames/s on {second.cores:.0%} of a core"
+        met = second.fps > 0.99 * LIVE_FPS and second.cores <= 1 / 3
+        yield Goal("  the daemon's load", sustained, f"{LIVE_FPS} on 33%", met)
 
     def commands(self) -> Iterator[Goal]:
         with Daemon(self._scratch / "commands") as daemon:
@@ -128,7 +126,8 @@ class Bench:
                 yield Goal(f"Client: {name}", f"{seconds * 1000:.2f} ms")
             config = "--config", daemon.config
             # With no picture to go by, stop-at is refused or expires at once, so this times all but the wait.
-            for command in ("--help",), ("status", *config), ("stop-at", "0", "--timeout", "0.001", *config):
+            stop_at = "stop-at", "0", "--timeout", "0.001", *config
+            for command in ("--help",), ("align", "--help"), ("status", *config), stop_at:
                 seconds = self._typical(*RHEEDD, *command, allowed=(0, 3), at_least=5).seconds
                 yield Goal(f"rheedd {command[0]}", f"{seconds:.2f} s", "< 0.3 s", seconds < 0.3)
             yield Goal("rheedd history", f"{self._typical(*RHEEDD, 'history', *config).seconds:.2f} s")

@@ -6,7 +6,6 @@ import sys
 import time
 import timeit
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from statistics import median
 
@@ -60,25 +59,32 @@ class Daemon:
             event_s = time.perf_counter() - landed
         return event_s, self._daemon.wait_for_log("video", count=self._landed)["analysis_s"]
 
-    def push(self, video: Path, fps: float, frames: int) -> Live:
-        """Pushes the video's frames at that pace, and listens for their angles."""
+    def push(self, video: Path, fps: float) -> tuple[Live, Live]:
+        """Pushes the video's frames at that pace: the angles before the first on a wafer map, and the rest."""
         with av.open(str(video)) as container:
-            greys = [frame.to_ndarray(format="gray") for frame in islice(container.decode(video=0), frames)]
-        delays_s = []
+            greys = [frame.to_ndarray(format="gray") for frame in container.decode(video=0)]
+        delays_s: tuple[list[float], list[float]] = [], []
         with (
             self._subscribed(b"angle") as events,
             connect(self._context, zmq.PUSH, self._daemon.frames_address) as push,
         ):
             time.sleep(0.5)
-            started, cpu_s = time.perf_counter(), self._cpu_s()
+            marks = [(time.perf_counter(), self._cpu_s())]
             for number, grey in enumerate(greys, 1):
                 push.send_multipart(encode_frame(time.time(), grey), copy=False)
-                while events.poll(max(started + number / fps - time.perf_counter(), 0) * 1000):
+                while events.poll(max(marks[0][0] + number / fps - time.perf_counter(), 0) * 1000):
                     topic, body = events.recv_multipart()
                     if topic == b"angle":
-                        delays_s.append(time.time() - json.loads(body)["frame_time"])
-            elapsed_s, cpu_s = time.perf_counter() - started, self._cpu_s() - cpu_s
-        return Live(len(delays_s) / elapsed_s, *np.percentile(delays_s, [50, 99]), cpu_s / elapsed_s)
+                        angle = json.loads(body)
+                        delays_s[len(marks) - 1].append(time.time() - angle["frame_time"])
+                        if len(marks) == 1 and angle["map_deg"] is not None:
+                            marks.append((time.perf_counter(), self._cpu_s()))
+            marks.append((time.perf_counter(), self._cpu_s()))
+        first, second = (
+            Live(len(own) / elapsed_s, *np.percentile(own, [50, 99]), cpu_s / elapsed_s)
+            for own, (elapsed_s, cpu_s) in zip(delays_s, np.diff(marks, axis=0), strict=True)
+        )
+        return first, second
 
     def time_calls(self) -> dict[str, float]:
         """The median seconds for each."""

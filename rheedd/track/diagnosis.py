@@ -6,7 +6,7 @@ from rheedd.measure.features import Features
 from rheedd.measure.lattice.spots import Sweep, flare_frames
 from rheedd.results import Cause
 
-MIN_MOVING_FRAMES = 8
+MIN_MOVING_FRAMES = 8  # fewer cannot show how long a flare lasts
 MIN_LATTICE_STEPS = 50  # of a sweep: about 60° of rotation
 MIN_FLARE_FRAMES = 1.3  # flares that are over sooner fall between the frames
 

@@ -20,13 +20,12 @@ from rheedd.track.motion import Measurements, Source
 from rheedd.track.naming import AGREES_DEG, Name, network_shift_deg
 from rheedd.track.trajectory import Trajectory
 
-# Shares of the network's outputs.
-MIN_SURE_SHARE = 0.4
+MIN_SURE_SHARE = 0.4  # of the outputs; on a surface that the network does not know, fewer are sure
 MIN_AGREEING_SHARE = 0.7  # in a stretch, for the network to know the surface
-MIN_OUTPUTS = 6
+MIN_OUTPUTS = 6  # fewer can lie on a line by chance
 SHADOW_SIGMAS = 2.5  # in a shadow the network errs this many times more than it thinks
 MIN_UNCONFIRMED_DEG = 60.0  # with no streaks to name an axis, another lattice can look like its own for less
-OUTPUTS_BESIDE_FLARES = 3  # one in this many is used
+OUTPUTS_BESIDE_FLARES = 3  # one in this many is used, which saves time
 WHOLE_SHARE = 0.8  # of the time: a stretch this long shows the grabber's timing for all frames
 
 

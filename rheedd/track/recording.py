@@ -26,7 +26,7 @@ from rheedd.track.verdict import SIGMAS_95, Setup
 # The network sees a frame every few degrees: closer ones repeat each other's errors.
 STEPS_AN_OUTPUT = 2.5
 NETWORK_FRAMES = 120  # and at least so many, to average out its errors
-MAX_OUTPUT_GAP_S = 0.6
+MAX_OUTPUT_GAP_S = 0.6  # so that even a short rest is seen
 GOLDEN = (5**0.5 - 1) / 2
 
 

@@ -14,7 +14,7 @@ from rheedd.track.motion import USUAL_DEG_S2, Mode
 MAX_BRIDGE_DEG = 45.0  # of steady rotation between two measurements, as through a shadow
 MAX_EDGE_DEG, MAX_EDGE_S = 12.0, 2.0  # from the first or last measurement to the end of a recording
 MIN_TURNED_DEG = 12.0  # less than this could be chance, on a picture that the network does not know
-MIN_REST_S = 0.5
+MIN_REST_S = 0.5  # a shorter halt may be a reversal
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from rheedd.measure.model import ModelInfo
 from rheedd.results import MAX_LOCKED_BOUND_DEG, Cause, Fit
 from rheedd.surfaces import PERIODS_DEG, SURFACES, SYMMETRIES_DEG, Lattice
 
-SIGMAS_95 = 2.0
+SIGMAS_95 = 2.0  # the 95% bound of a Gaussian
 
 CHECK_CROP = " (`rheedd check VIDEO`)"  # which that command leaves out
 REASONS: dict[Cause, str] = {

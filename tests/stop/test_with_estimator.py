@@ -155,3 +155,14 @@ def test_a_wafer_that_has_never_turned_is_told_to_turn_once():
     assert "has to turn once" in lab.position()
     assert "has to turn once" in park(lab, 1).stage_reason
     assert "has to turn once" in lab.position()
+
+
+@pytest.mark.parametrize(
+    ("surface", "period_deg", "acceleration"), [("2x1", 180, 120), ("hexagonal-2x2", 60, 17.5)]
+)
+def test_a_wafer_that_has_never_turned_is_mapped_by_moves_and_aligned(surface, period_deg, acceleration):
+    lab = Lab(clear_scene(14, surface), rate=0, sign=-1, acceleration_deg_s2=acceleration, drive_deg_s=60)
+    lab.motor.backlash_deg, lab.delay_s = 0.3, 0.3
+    lab.run(1)
+    assert lab.align(0, period_deg=period_deg).verified
+    assert abs(lab.error(0, period_deg)) < 0.3

@@ -1,4 +1,5 @@
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -154,3 +155,15 @@ def test_other_frame_rates_lock_too(fps):
     angles = track(film(STEADY, 8, fps=fps))
     assert angles[-1].status == "locked"
     assert max(errors_deg(angles, STEADY)) < 0.7
+
+
+def test_frames_are_placed_while_a_turn_is_solved_in_another_thread():
+    truth = motion(150, (0, 30))
+    clip, angles = film(truth, 19, 14, "111"), []
+    with ThreadPoolExecutor(1) as solver:
+        tracker = Tracker(MODEL, solver=solver)
+        for start in range(0, len(clip.pictures), 6):
+            angles += track(clip_of(clip.pictures[start : start + 6]), tracker, start / FPS)
+            solver.submit(int).result()  # each solve is over within six frames
+    assert angles[-1].status == "locked" and angles[-1].map_deg is not None
+    assert max(errors_deg(angles, truth)) < 0.5

@@ -45,7 +45,7 @@ def test_zero_and_the_mounting_outlast_a_new_reconstruction_and_strain(surface):
     assert (state.reconstruction, state.strain_percent) == (surface, pytest.approx(2, abs=0.15))
 
 
-@pytest.mark.parametrize("by_deg", [3, 70])
+@pytest.mark.parametrize("by_deg", [3, 45, 70])
 def test_a_wafer_that_slipped_or_was_remounted_is_another_mounting(by_deg):
     wafer = SCENE.wafer
     scene = changed(holder_deg=wafer.holder_deg + by_deg, flake_deg=wafer.flake_deg + by_deg)
@@ -75,3 +75,11 @@ def test_a_sudden_stop_is_placed_within_a_second():
     *_, last = map(tracker.update, clip.times_s.tolist(), clip.pictures)
     assert (last.status, last.rate_deg_s) == ("locked", 0)
     assert abs(wrap(last.azimuth_deg - truth(4), 180)) < 0.2
+
+
+def test_the_next_wafer_in_the_same_holder_takes_no_name_from_the_last():
+    """Its shadows look like those of a wafer that slipped by 20° the other way, onto its other axis."""
+    wafer = SCENE.wafer
+    turned = {"holder_deg": wafer.holder_deg + 70, "flake_deg": wafer.flake_deg + 70}
+    result = after_it(changed(**turned, wobble_deg=0, offcut_deg=0), LATER, 14)[0]
+    assert abs(wrap(result.azimuth_deg - LATER(result.time_s), 180)) < 0.2

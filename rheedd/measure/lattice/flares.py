@@ -15,9 +15,8 @@ from rheedd.measure.lattice.search import LatticeFit
 from rheedd.measure.shadows import SHADOW_SIGMA_DEG, deepest_dimming
 
 MERGED_DEG = 3.0  # flares within this much rotation become one measurement
-SUPPORT_DEG = (
-    20.0  # over which the share of spots that fit shows whether the rotation was as the fit supposed
-)
+# Over these sectors, the share of spots that fit shows whether the rotation was as the fit supposed.
+SECTORS, SECTOR_DEG = 5, 5.0
 MIN_SUPPORT = 0.4  # of the best such share
 FLARE_REACH_DEG = 6.0  # from its peak to where it has faded
 LAG_SIGMAS = 2.0  # a lag of this many standard errors counts half
@@ -40,7 +39,7 @@ class Flares(Columns):
 
 
 def time_flares(fit: LatticeFit, features: Features) -> Flares:
-    """Only from the longest time through which the fit holds."""
+    """Only from the times through which the fit holds."""
     spots, indexed = fit.spots, fit.indexed
     line_deg = np.degrees(indexed.azimuths)
     across_px = (indexed.rods * np.exp(1j * indexed.azimuths)).imag
@@ -51,10 +50,7 @@ def time_flares(fit: LatticeFit, features: Features) -> Flares:
     )
     if kept.sum() < 2:
         return Flares(*np.empty((4, 0)))
-    for part in (
-        indexed.misses.real,
-        indexed.misses.imag,
-    ):  # quarter-order spots can pass for members
+    for part in (indexed.misses.real, indexed.misses.imag):  # quarter-order spots can pass for members
         kept &= np.abs(part) <= STRAY_SIGMAS * MAD_TO_SIGMA * np.median(np.abs(part[kept]))
     errors_deg = -np.degrees(indexed.misses.real[kept] / across_px[kept])
     line_deg, times_s = line_deg[kept], spots.times_s[kept]
@@ -112,17 +108,21 @@ def _means(groups: np.ndarray, weights: Doubles, *columns: Doubles) -> list[Doub
 
 def _supported(fit: LatticeFit, line_deg: Doubles) -> np.ndarray:
     """Where the speed was another, a few spots still fit by chance."""
-    sectors = ((line_deg - line_deg.min()) // (SUPPORT_DEG / 4)).astype(int)
+    sectors = ((line_deg - line_deg.min()) // SECTOR_DEG).astype(int)
     weights = fit.spots.weights * (fit.indexed.rods != 0)
     fitting, seen = (
-        np.convolve(np.bincount(sectors, own), np.ones(5))[2:-2]
+        np.convolve(np.bincount(sectors, own), np.ones(SECTORS))[SECTORS // 2 : -(SECTORS // 2)]
         for own in (weights * fit.indexed.membership, weights)
     )
     usual = fitting.sum() / seen.sum()
     # A sector with few spots, as in a shadow, has no say.
     shares = (fitting + usual * seen.mean() / 4) / (seen + seen.mean() / 4)
-    edges = np.flatnonzero(np.diff(np.pad(shares > MIN_SUPPORT * np.percentile(shares, 80), 1))).reshape(
-        -1, 2
-    )
-    first, after = max(edges.tolist(), key=lambda edge: fitting[edge[0] : edge[1]].sum())
-    return np.asarray((sectors >= first + (first > 0)) & (sectors < after - (after < len(shares))))
+    edges = np.flatnonzero(np.diff(np.pad(shares > MIN_SUPPORT * np.percentile(shares, 80), 1)))
+    # A wafer that had changed its speed would not come back to the line, so a gap is only a shadow.
+    parts = edges.reshape(-1, 2).tolist()
+    longest = max(after - first for first, after in parts)
+    supported = np.zeros(len(shares), bool)
+    for first, after in parts:
+        if after - first >= min(2 * SECTORS, longest):
+            supported[first + (first > 0) : after - (after < len(shares))] = True
+    return np.asarray(supported[sectors])

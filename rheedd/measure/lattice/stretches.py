@@ -33,7 +33,10 @@ def steady_stretches(features: Features, likely_rate: LikelyRate, halvings: int 
     moving_s = features.times_s[features.moving()] if len(features) >= MIN_FRAMES else np.empty(0)
     spans = np.split(moving_s, np.flatnonzero(np.diff(moving_s) > MAX_PAUSE_S) + 1)
     parts = [features.between(span[0], span[-1]) for span in spans if len(span)]
-    return [stretch for part in parts for stretch in _within(part, likely_rate, halvings)]
+    found = [stretch for part in parts for stretch in _within(part, likely_rate, halvings)]
+    if len(parts) > 1 and not found:  # a faint pattern may seem to stand still while it turns
+        return list(_within(features.between(*moving_s[[0, -1]]), likely_rate, 0))
+    return found
 
 
 def _within(features: Features, likely_rate: LikelyRate, halvings: int) -> Iterator[Stretch]:
