@@ -60,7 +60,7 @@ class Daemon:
         return event_s, self._daemon.wait_for_log("video", count=self._landed)["analysis_s"]
 
     def push(self, video: Path, fps: float) -> tuple[Live, Live]:
-        """Pushes the video's frames at that pace: the angles before the first on a wafer map, and the rest."""
+        """Pushes the frames at that pace. Gives the angles before the first on a wafer map, and the rest."""
         with av.open(str(video)) as container:
             greys = [frame.to_ndarray(format="gray") for frame in container.decode(video=0)]
         delays_s: tuple[list[float], list[float]] = [], []
