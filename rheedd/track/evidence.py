@@ -1,7 +1,6 @@
 """What the network and the streaks each say about some frames, and whether they agree."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -141,12 +140,7 @@ def gather(
             0,
         )
 
-    # Rotation that turns back near a mirror plane looks much like rotation that goes on.
-    reversals_s = [
-        own.times_s[0] for before, own in pairwise(known) if own.rates_deg_s[0] * before.rates_deg_s[0] < 0
-    ]
-    parts = (features.between(*span) for span in pairwise([-np.inf, *reversals_s, np.inf]))
-    stretches = [stretch for part in parts for stretch in steady_stretches(part, likely_rate, halvings)]
+    stretches = steady_stretches(features, likely_rate, halvings)
     longest = max(stretches, key=lambda stretch: np.ptp(stretch.flares.azimuths_deg), default=None)
     lattice = longest.fit.geometry.lattice if longest else "square" if known and info.bundled else None
     stretches = [stretch for stretch in stretches if stretch.fit.geometry.lattice == lattice]

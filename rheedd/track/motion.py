@@ -33,7 +33,7 @@ class Mode(IntEnum):
 
 TURNING = (Mode.STEADY, Mode.RIPPLE, Mode.COGGING)
 MOTOR_SHARES = (0.7, 0.2, 0.1)  # of stages in each of those modes
-RATE_WANDER = np.array([0, 0.0003, 0.03, 0.25, 0.03])  # for each mode: its share of the rate, in one turn
+RATE_WANDER = np.array([0, 0.0003, 0.045, 0.25, 0.03])  # for each mode: its share of the rate, in one turn
 MIN_SPEED_DEG_S = 0.3  # no stage creeps more slowly than this
 MAX_SPEED_DEG_S = 200.0  # a little over 30 rpm
 

@@ -119,3 +119,12 @@ def test_one_still_gets_a_guess_and_no_lock():
     result = analyze_clip(film(motion(88), 1 / 18), MODEL, "")[0]
     assert (result.status, result.azimuth_deg) == ("no_lock", None)
     assert abs(wrap(result.guess_deg - 88, 90)) < 3
+
+
+def test_a_reversal_is_not_taken_for_rotation_that_goes_on():
+    """Near a mirror plane, the streaks also fit a wafer that had turned the other way all along."""
+    for seed in (8, 12):
+        truth = motion(2.83 * seed, (0, -20), (7, 20))
+        segments = analyze_clip(film(truth, 16, seed, "perovskite"), MODEL, "")[0].segments
+        assert [round(own.rate_deg_s) for own in segments] == [-20, 20]
+        assert max(abs(wrap(own.azimuth_deg - truth(own.time_s), own.period_deg)) for own in segments) < 0.5

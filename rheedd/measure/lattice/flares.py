@@ -28,6 +28,7 @@ MAD_TO_SIGMA = 1.48
 FLOOR_DEG = 0.025
 LAG_SHARE = 0.72  # of the lag that was found
 STANDARD_ERRORS = 2.5  # of the flares' mean
+COARSE_PER_DEG = 0.002  # times the squared step between frames: flares that fall between them are mistimed
 PART_TURN_DEG = 0.1  # with no whole turn, a rolled camera cannot be told from offcut
 
 
@@ -76,6 +77,7 @@ def time_flares(fit: LatticeFit, features: Features) -> Flares:
 
     merged = np.unique(line_deg // MERGED_DEG, return_inverse=True)[1]
     weights, times_s, line_deg, errors_deg = _means(merged, weights, times_s, line_deg, errors_deg)
+    step_deg = fit.line[0] * np.median(np.diff(features.times_s))
     unseen = max(1 - np.ptp(line_deg) / 360, 0)
     lag_deg = (line[1] if lag else 0.0) * np.average(1 / sharpness, weights=sharpness**2)
     # A Kikuchi line or the edge of a shadow can pass for a flare. It then stands out from its neighbours.
@@ -90,6 +92,7 @@ def time_flares(fit: LatticeFit, features: Features) -> Flares:
             LAG_SHARE * lag_deg,
             STANDARD_ERRORS * np.median(sigmas_deg) / np.sqrt(len(sigmas_deg)),
             PART_TURN_DEG * unseen,
+            COARSE_PER_DEG * step_deg**2,
         ]
     )
     # A flare that rises or fades in a shadow seems to peak on the brighter side.
@@ -107,16 +110,21 @@ def _means(groups: np.ndarray, weights: Doubles, *columns: Doubles) -> list[Doub
 
 
 def _supported(fit: LatticeFit, line_deg: Doubles) -> np.ndarray:
-    """Where the speed was another, a few spots still fit by chance."""
+    """Where the speed was another, a few spots still fit by chance.
+
+    Where the wafer turned the other way, all those on one side of the beam may fit, so the worse side counts.
+    """
     sectors = ((line_deg - line_deg.min()) // SECTOR_DEG).astype(int)
-    weights = fit.spots.weights * (fit.indexed.rods != 0)
+    weights, left = fit.spots.weights * (fit.indexed.rods != 0), fit.spots.columns < fit.geometry.beam_column
     fitting, seen = (
-        np.convolve(np.bincount(sectors, own), np.ones(SECTORS))[SECTORS // 2 : -(SECTORS // 2)]
+        np.array([np.convolve(np.bincount(sectors, own * side), np.ones(SECTORS)) for side in (left, ~left)])[
+            :, SECTORS // 2 : -(SECTORS // 2)
+        ]
         for own in (weights * fit.indexed.membership, weights)
     )
-    usual = fitting.sum() / seen.sum()
     # A sector with few spots, as in a shadow, has no say.
-    shares = (fitting + usual * seen.mean() / 4) / (seen + seen.mean() / 4)
+    usual, few = fitting.sum() / seen.sum(), seen.mean() / 4
+    shares = ((fitting + usual * few) / (seen + few)).min(axis=0)
     edges = np.flatnonzero(np.diff(np.pad(shares > MIN_SUPPORT * np.percentile(shares, 80), 1)))
     # A wafer that had changed its speed would not come back to the line, so a gap is only a shadow.
     parts = edges.reshape(-1, 2).tolist()

@@ -15,6 +15,7 @@ from rheedd.measure.features import BAND_ROWS, BANDS, COLUMNS, GLOW_SIGMA_PX, Fe
 
 FLARE_STEPS = 2.0  # frames are averaged until a flare fades by half in about this many steps
 MIN_SIGMAS = 3.0  # of the noise, for a spot
+REVERSAL_SIGMAS = 4.5  # for the votes before it and those after it; neighbouring ones are not independent
 MARGIN_PX = 2  # at the picture's sides, where the band-pass has no pixels to work with
 MARGIN_SHARE = 0.2  # of the width, on each side, where the beam is not looked for
 
@@ -86,6 +87,21 @@ class Sweep:
             weights.astype(float),
             2.0 * height - before - after,
         )
+
+    def reversal_s(self, beam_column: float) -> float | None:
+        """When the wafer turned back, if it did. Near a mirror plane, the lattice fit would not notice.
+
+        Flares run down the streaks on one side of the beam and up on the other, and a reversal swaps the two.
+        Each step votes on the direction (a Reichardt detector), and the change point is that of their sum.
+        """
+        now, later = self.moving[:-1].clip(0), self.moving[1:].clip(0)
+        down = (later[:, 1:] * now[:, :-1] - later[:, :-1] * now[:, 1:]).sum(axis=1)
+        votes = np.sign(down @ np.sign(np.arange(COLUMNS) - beam_column))
+        sums, counts = np.cumsum(votes)[:-1], np.arange(1, len(votes))
+        before, after = sums / np.sqrt(counts), (votes.sum() - sums) / np.sqrt(counts[::-1])
+        if not ((before * after < 0) & (np.minimum(np.abs(before), np.abs(after)) > REVERSAL_SIGMAS)).any():
+            return None
+        return float(self.times_s[1 + np.abs(before - after).argmax()])
 
     def beam_columns(self) -> list[float]:
         """Where the beam may be: amid the streaks that come and go, or else on the brightest one."""

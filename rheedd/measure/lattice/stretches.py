@@ -65,8 +65,12 @@ def _fitted(features: Features, likely_rate: LikelyRate, halvings: int) -> Itera
 
 
 def _fit(features: Features, likely_deg_s: float) -> Stretch | None:
-    if len(features) < MIN_FRAMES or (fit := find_lattice(Sweep.of(features), likely_deg_s)) is None:
+    if len(features) < MIN_FRAMES or (fit := find_lattice(sweep := Sweep.of(features), likely_deg_s)) is None:
         return None
+    if (reversal_s := sweep.reversal_s(fit.geometry.beam_column)) is not None:
+        return _fit(
+            max(features.between(-np.inf, reversal_s), features.between(reversal_s), key=len), likely_deg_s
+        )
     flares = time_flares(fit, features)
     enough = len(flares) >= MIN_FLARES and np.ptp(flares.azimuths_deg) >= MIN_TURNED_DEG
     return Stretch(fit, flares) if enough else None
