@@ -19,7 +19,7 @@ from rheedd.surfaces import SYMMETRIES_DEG, Lattice
 LATTICES: tuple[Lattice, ...] = ("square", "hexagonal")  # the network has an output for each
 REACH_DEG = 3.0  # it knows pictures that are this close to a mirror plane
 MAX_PLANES = 8  # more pictures of one wafer repeat what these show
-TRUST, MAX_LOG_ODDS = 1.0, 4.0
+MAX_LOG_ODDS = 4.5  # it has seen only simulated pictures, so it cannot overrule streaks that are clear
 
 
 def zero_log_odds(frames: Features, azimuths_deg: Doubles, lattice: Lattice) -> float:
@@ -37,7 +37,7 @@ def zero_log_odds(frames: Features, azimuths_deg: Doubles, lattice: Lattice) -> 
     pictures = np.array([cv2.resize(picture, (COLUMNS, ROWS)) for picture in frames.pictures[nearest]])
     logits = _network().outputs(pictures[:, None] * np.float32(1 / FULL_SCALE))[:, LATTICES.index(lattice)]
     log_odds = np.mean(np.where(planes[nearest] % 2, -logits, logits))
-    return float(np.clip(TRUST * log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS))
+    return float(np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS))
 
 
 @cache

@@ -158,7 +158,7 @@ def gather(
         )
     if not (longest and lattice and info.bundled):
         return Evidence(info, sure, [], lattice, info.period_deg / 2, age)
-    doubted = not longest.fit.certain or _network_prefers_diagonal(outputs, longest)
+    doubted = not longest.fit.certain
     modulus_deg = SYMMETRIES_DEG[lattice] / (2 if doubted else 1)
     return Evidence(
         info, sure, [own for own in stretches if own.fit.certain or doubted], lattice, modulus_deg, age
@@ -216,12 +216,3 @@ def _on_network_scale(stretch: Stretch, known: list[Trajectory], info: ModelInfo
     if misses_deg.min() > 2 * AGREES_DEG:
         return None
     return Stretch(fit, replace(flares, azimuths_deg=flares.azimuths_deg + shifts_deg[misses_deg.argmin()]))
-
-
-def _network_prefers_diagonal(outputs: NetworkOutputs, stretch: Stretch) -> bool:
-    """Too unsure to answer, it may still see a strong c(2×2) for what it is."""
-    own = outputs.between(*stretch.flares.times_s[[0, -1]])
-    sure = own.sure()
-    apart_deg = wrap(sure.azimuths_deg - np.polyval(stretch.fit.line, sure.times_s) - 45, 90)
-    diagonal = np.count_nonzero(np.abs(apart_deg) < 2 * AGREES_DEG)
-    return stretch.fit.geometry.lattice == "square" and int(diagonal) > MIN_SURE_SHARE * len(own)

@@ -52,12 +52,12 @@ def integer_orders(reciprocal: ReciprocalMap, geometry: Geometry, zero_log_odds:
     """
     steps = SUBLATTICES[geometry.lattice]
 
+    def axes_log_odds(factor: complex) -> float:
+        return zero_log_odds * (-1 if round(float(np.angle(factor) / (np.angle(steps[0]) or 1))) % 2 else 1)
+
     def chance(factor: complex, step: complex) -> float:
-        turns = step == steps[0]  # that sublattice has the other axes
-        fitted_axes = round(float(np.angle(factor) / (np.angle(steps[0]) or 1))) % 2 == 0
-        return _fractional_chance(
-            reciprocal, geometry, factor, step, turns * zero_log_odds * (-1 if fitted_axes else 1)
-        )
+        log_odds = (axes_log_odds(factor * step) - axes_log_odds(factor)) / 2
+        return _fractional_chance(reciprocal, geometry, factor, step, log_odds)
 
     factor: complex = 1
     for step in steps:
@@ -84,6 +84,7 @@ def integer_orders(reciprocal: ReciprocalMap, geometry: Geometry, zero_log_odds:
         factor,
         bool(judged)
         and not too_close
+        and axes_log_odds(factor) >= 0
         and chance(factor, steps[0]) < 1 - SURE
         and chance(factor / steps[0], steps[0]) > SURE,
     )
