@@ -25,6 +25,7 @@ MIN_OUTPUTS = 6  # fewer can lie on a line by chance
 SHADOW_SIGMAS = 2.5  # in a shadow the network errs this many times more than it thinks
 MIN_UNCONFIRMED_DEG = 60.0  # with no streaks to name an axis, another lattice can look like its own for less
 OUTPUTS_BESIDE_FLARES = 3  # one in this many is used, which saves time
+FLARE_DRIFT_SHARE = 1.2  # of their bias: offcut and a codec shift the flares by more in some parts of a turn
 WHOLE_SHARE = 0.8  # of the time: a stretch this long shows the grabber's timing for all frames
 
 
@@ -63,7 +64,14 @@ class Evidence:
         ]
         measurements = Measurements.joined(parts if more is None else [*parts, more])
         first = self.stretches[0] if len(flares) and flares.times_s[0] == measurements.times_s[0] else None
-        return smooth(measurements, times_s, self.info, self.age, first.fit.line if first else None)
+        return smooth(
+            measurements,
+            times_s,
+            self.info,
+            self.age,
+            first.fit.line if first else None,
+            FLARE_DRIFT_SHARE * self.bias_deg,
+        )
 
     def near_flares(self, times_s: Doubles, reach_deg: float) -> Mask:
         """Which times are within that much rotation of a lattice fit; all of them if there is none."""
@@ -103,10 +111,20 @@ def network_measurements(sure: NetworkOutputs, info: ModelInfo) -> Measurements:
 
 
 def smooth(
-    measurements: Measurements, times_s: Doubles, info: ModelInfo, age: FrameAge, line: Doubles | None = None
+    measurements: Measurements,
+    times_s: Doubles,
+    info: ModelInfo,
+    age: FrameAge,
+    line: Doubles | None = None,
+    flare_drift_deg: float = 0.0,
 ) -> tuple[Filter, Trajectory]:
     estimator = Filter(
-        info.calibration.bias_deg / 2, age, line=line, smoothing=True, at_rest=len(times_s) == 1
+        info.calibration.bias_deg / 2,
+        age,
+        line=line,
+        flare_drift_deg=flare_drift_deg,
+        smoothing=True,
+        at_rest=len(times_s) == 1,
     )
     estimator.add(replace(measurements, times_s=age.exposed_s(measurements.times_s)))
     path = estimator.smoothed()

@@ -122,11 +122,12 @@ class Filter:
         age: FrameAge = EXACT,
         *,
         line: Doubles | None = None,
+        flare_drift_deg: float = 0.0,
         smoothing: bool = False,
         at_rest: bool = False,
     ) -> None:
         """`line` is a lattice fit's rate, and its azimuth at time 0, if its flares come first."""
-        self._line, self._at_rest = line, at_rest
+        self._line, self._flare_drift_deg, self._at_rest = line, flare_drift_deg, at_rest
         self.network_bias_deg, self.age = network_bias_deg, age
         self.steps: list[_Step] | None = [] if smoothing else None
         self.time_s = -np.inf  # of the last measurement
@@ -168,8 +169,7 @@ class Filter:
         observations = np.zeros((len(states), SIZE))
         observations[:, AZIMUTH], observations[:, AGE] = 1, -states[:, RATE] * self.age.sigma_s
         observations[:, NETWORK_BIAS] = self.network_bias_deg * (source == Source.NETWORK)
-        if source != Source.FLARE:
-            observations[:, SLOW_ERRORS[source]] = self._slow_sigma_deg(source, sigma_deg)
+        observations[:, SLOW_ERRORS[source]] = self._slow_sigma_deg(source, sigma_deg)
         jitter_s = FRAME_JITTER * self.age.frame_s * (source != Source.FLARE)  # a flare's sigma includes it
         noise = (WHITE_SHARES[source] * sigma_deg) ** 2 + (jitter_s * states[:, RATE]) ** 2
         innovations = wrap(azimuth_deg - np.einsum("ni,ni->n", observations, states), modulus_deg)
@@ -205,6 +205,8 @@ class Filter:
 
     def _slow_sigma_deg(self, source: int, sigma_deg: float) -> float:
         """It changes only as the wafer moves. At rest, a changing sigma would seem to reveal the error."""
+        if source == Source.FLARE:
+            return self._flare_drift_deg
         azimuth_deg = float(self._states[self._weights.argmax(), AZIMUTH])
         then_deg, slow_deg = self._slow_sigmas_deg.get(source, (azimuth_deg, sigma_deg))
         slow_deg += (sigma_deg - slow_deg) * min(abs(azimuth_deg - then_deg) / FOLLOWING_DEG, 1)

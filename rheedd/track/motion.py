@@ -16,11 +16,11 @@ from rheedd.measure.columns import Columns, Doubles
 # The state. Each slow error is an Ornstein-Uhlenbeck process of unit variance.
 AZIMUTH, RATE, ACCELERATION = 0, 1, 2  # in degrees and seconds
 NETWORK_BIAS = 3  # constant
-NETWORK_ERROR, MAP_ERROR = 4, 5  # these change with the azimuth
-AGE = 6  # how much older than usual a grabbed frame is; this changes with time
-SIZE = 7
+NETWORK_ERROR, MAP_ERROR, FLARE_ERROR = 4, 5, 6  # these change with the azimuth
+AGE = 7  # how much older than usual a grabbed frame is; this changes with time
+SIZE = 8
 
-MEMORIES_DEG = np.array([6.0, 4.0])  # frames this close share each of those two errors
+MEMORIES_DEG = np.array([6.0, 4.0, 90.0])  # frames this close share each of those three errors
 
 
 class Mode(IntEnum):
@@ -51,7 +51,7 @@ USUAL_DEG_S2, ABRUPT_DEG_S2 = 20.0, 200.0  # a stage's log showed braking at 17.
 JUMPS = (
     *(Jump(mode, Mode.RAMP, 0.02, USUAL_DEG_S2) for mode in (Mode.REST, *TURNING)),
     *(Jump(mode, Mode.RAMP, 0.003, ABRUPT_DEG_S2) for mode in (Mode.REST, *TURNING)),
-    *(Jump(mode, mode, 0.01, rate_share=0.1) for mode in TURNING),
+    *(Jump(mode, mode, 0.005, rate_share=0.1) for mode in TURNING),
     *(Jump(mode, Mode.REST, 0.003) for mode in TURNING),
     *(Jump(mode, other, 0.001) for mode in TURNING for other in TURNING if other != mode),
     *(Jump(Mode.RAMP, mode, share) for mode, share in zip(TURNING, MOTOR_SHARES, strict=True)),
@@ -88,7 +88,7 @@ SHARED_AT_REST = 0.1  # the correlation of the network's errors on a still and a
 START_DEG = 2.0  # a nudge can be over between two frames, and a codec hides the start of any move
 LINE_SIGMA_DEG = 0.5  # of an uneven motor, about the straight line of a lattice fit
 FRAME_JITTER = 0.25  # frames; a grabber that repeats some frames skips others
-SLOW_ERRORS = (NETWORK_ERROR, MAP_ERROR)  # by source; each flare errs by itself
+SLOW_ERRORS = (NETWORK_ERROR, MAP_ERROR, FLARE_ERROR)  # by source
 WHITE_SHARES = (0.7, 0.6, 1.0)  # by source: the white noise, as a share of a measurement's sigma
 TAIL_DEGREES_OF_FREEDOM = 4.0  # the white noise has Student's t distribution
 WILD_SHARE = 0.01  # of measurements have nothing to do with the azimuth

@@ -27,7 +27,7 @@ MAD_TO_SIGMA = 1.48
 # The parts of the error that all flares share, fitted by maximum likelihood to 190 simulated turns.
 FLOOR_DEG = 0.025
 LAG_SHARE = 0.72  # of the lag that was found
-STANDARD_ERRORS = 2.5  # of the flares' mean
+SCATTER_SHARE = 0.32  # of a flare's own error: murky pictures are the ones that lag
 COARSE_PER_DEG = 0.002  # times the squared step between frames: flares that fall between them are mistimed
 PART_TURN_DEG = 0.1  # with no whole turn, a rolled camera cannot be told from offcut
 
@@ -90,7 +90,7 @@ def time_flares(fit: LatticeFit, features: Features) -> Flares:
         [
             FLOOR_DEG,
             LAG_SHARE * lag_deg,
-            STANDARD_ERRORS * np.median(sigmas_deg) / np.sqrt(len(sigmas_deg)),
+            SCATTER_SHARE * np.median(sigmas_deg),
             PART_TURN_DEG * unseen,
             COARSE_PER_DEG * step_deg**2,
         ]

@@ -1,6 +1,6 @@
 """The lattice, the speed and the zero of a steadily turning wafer, from its pictures alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -101,7 +101,15 @@ def _best(sweep: Sweep, spots: Spots, few: Spots, trials: list[Indexed]) -> Latt
 def _trial(spots: Spots, guess: Guess) -> Indexed:
     azimuths = guess.azimuth + guess.rate * spots.times_s
     whole_turn = np.ptp(azimuths) > np.pi  # in less, offcut cannot be told from an error of the guess
-    return refine(spots, azimuths, centred(spots, azimuths, guess.geometry) if whole_turn else guess.geometry)
+    trial = refine(
+        spots, azimuths, centred(spots, azimuths, guess.geometry) if whole_turn else guess.geometry
+    )
+    if trial.geometry.aspect > MAX_ASPECT:  # a rectangular lattice of aspect √3 holds a hexagonal one
+        hexagonal = replace(
+            trial.geometry, lattice="hexagonal", spacing_px=2 * trial.geometry.spacing_px, aspect=1
+        )
+        return refine(spots, trial.azimuths, hexagonal)
+    return trial
 
 
 def _merit(indexed: Indexed) -> float:
