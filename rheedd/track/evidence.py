@@ -26,6 +26,7 @@ SHADOW_SIGMAS = 2.5  # in a shadow the network errs this many times more than it
 MIN_UNCONFIRMED_DEG = 60.0  # with no streaks to name an axis, another lattice can look like its own for less
 OUTPUTS_BESIDE_FLARES = 3  # one in this many is used, which saves time
 FLARE_DRIFT_SHARE = 1.2  # of their bias: offcut and a codec shift the flares by more in some parts of a turn
+MAX_FLARE_DRIFT_DEG = 0.09  # a larger bias is a codec's lag, which stays the same
 WHOLE_SHARE = 0.8  # of the time: a stretch this long shows the grabber's timing for all frames
 
 
@@ -70,7 +71,7 @@ class Evidence:
             self.info,
             self.age,
             first.fit.line if first else None,
-            FLARE_DRIFT_SHARE * self.bias_deg,
+            min(self.bias_deg * FLARE_DRIFT_SHARE, MAX_FLARE_DRIFT_DEG),
         )
 
     def near_flares(self, times_s: Doubles, reach_deg: float) -> Mask:

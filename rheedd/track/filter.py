@@ -218,8 +218,10 @@ class Filter:
         parents, moves = np.nonzero((self._modes[:, None] == _SOURCE) & (_STAYS | (elapsed_s > 0)))
         chances = np.where(_STAYS, np.exp(-_LEAVING_PER_S[_SOURCE] * elapsed_s), _PER_S * elapsed_s)
         rates, accelerations = self._states[parents, RATE], self._states[parents, ACCELERATION]
-        creeping = _TURNS[moves] & (
-            np.abs(rates) + 2 * np.sqrt(self._covariances[parents, RATE, RATE]) < 3 * MIN_SPEED_DEG_S
+        creeping = (
+            (_TARGET[moves] != Mode.REST)
+            & (_SOURCE[moves] != Mode.REST)
+            & (np.abs(rates) + 2 * np.sqrt(self._covariances[parents, RATE, RATE]) < 3 * MIN_SPEED_DEG_S)
         )
         weights = self._weights[parents] * (chances[moves] + _LOST[moves] * self._doubts[parents])
         weights *= np.where(creeping, exp(-5 * elapsed_s), 1)

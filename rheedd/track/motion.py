@@ -49,7 +49,8 @@ class Jump(NamedTuple):
 
 USUAL_DEG_S2, ABRUPT_DEG_S2 = 20.0, 200.0  # a stage's log showed braking at 17.5°/s²
 JUMPS = (
-    *(Jump(mode, Mode.RAMP, 0.02, USUAL_DEG_S2) for mode in (Mode.REST, *TURNING)),
+    Jump(Mode.REST, Mode.RAMP, 0.1, USUAL_DEG_S2),
+    *(Jump(mode, Mode.RAMP, 0.02, USUAL_DEG_S2) for mode in TURNING),
     *(Jump(mode, Mode.RAMP, 0.003, ABRUPT_DEG_S2) for mode in (Mode.REST, *TURNING)),
     *(Jump(mode, mode, 0.005, rate_share=0.1) for mode in TURNING),
     *(Jump(mode, Mode.REST, 0.003) for mode in TURNING),
