@@ -12,7 +12,7 @@ from rheedd.measure.features import BAND_ROWS, BANDS, COLUMNS, ROWS, Features, u
 from rheedd.measure.lattice.spots import Sweep, vertex
 from rheedd.measure.shadows import MAX_SHADOW_S
 
-MIN_FRAMES = 26
+MIN_FRAMES = 26  # in which the pattern changes
 WAVES = np.arange(3, 36)  # the spatial frequencies that are compared, in cycles across the picture
 TILTS_RAD = np.radians(np.arange(-12, 12.1, 0.5))  # of the mirror line, from camera roll and offcut
 # A step of a sweep is 1° to 2°. A minor zone axis such as ⟨310⟩ also mirrors, but only for a few degrees.
@@ -26,7 +26,7 @@ def mirror_times_s(features: Features) -> list[float]:
     """The strongest comes first. There are none unless the wafer turns."""
     pauses = np.flatnonzero(np.diff(features.times_s) > MAX_SHADOW_S) + 1
     parts = [features[rows] for rows in np.split(np.arange(len(features)), pauses) if len(rows) >= MIN_FRAMES]
-    peaks = [peak for part in parts if part.moving().any() for peak in _peaks(part)]
+    peaks = [peak for part in parts if part.moving().sum() >= MIN_FRAMES for peak in _peaks(part)]
     return [time_s for _, time_s in sorted(peaks, reverse=True)]
 
 
