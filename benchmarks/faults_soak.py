@@ -113,6 +113,8 @@ def day(folder: Path, scale: float, fps: int) -> Goals:
             what, json.dumps(seen), "mostly locked", not crashes(daemon) and seen["locked"] > frames / 2
         )
         yield growth(daemon, warm)
+        sizes = {path.name: path.stat().st_size / 1e6 for path in (folder / "state").rglob("*.*")}
+        yield Goal("  the state folder", ", ".join(f"{name} {size:.1f} MB" for name, size in sizes.items()))
 
 
 def _control(client: Client, time_s: float, now: float) -> None:

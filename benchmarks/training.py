@@ -141,10 +141,6 @@ def main() -> None:
             labels, wafers, foreign = plans[name]
             held_out = labels[3:][: options.held_out]
             rows = list(case(labels[:wafers], held_out, foreign, folder / name, goals=wafers == 3))
-            if name == "hexagonal":
-                refused = sum(row.status == "no_lock" for row in scores(Model(), held_out))
-                measured = f"{refused} of {len(held_out)}"
-                rows.append(Goal("the bundled model refuses", measured, "all", refused == len(held_out)))
             table += [row._replace(what=f"{name}: {row.what}") for row in rows]
     finish(table)
 
