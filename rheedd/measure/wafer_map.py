@@ -75,11 +75,16 @@ class WaferMap:
     mounting: str | None = None
     named_by_streaks: bool = True  # the streaks that it holds would name its zero as it is named
     renamed_deg: float = 0.0  # the sum of what growers have added to its azimuths, by naming its axes
+    namings: int = 0  # how often they have; of two maps of one mounting, that with more has the right zero
 
     @property
     def identity(self) -> tuple[str | None, float, float]:
         """Two maps that share it are of one mounting, and have one zero."""
         return self.mounting, self.renamed_deg, self.period_deg
+
+    def outranks(self, other: Self) -> bool:
+        """Whether it holds a name that a grower gave after the other map was begun."""
+        return self.mounting == other.mounting and self.namings > other.namings
 
     def named(self, shift_deg: float, period_deg: float) -> Self:
         """With the zero that a grower has given it."""
@@ -88,6 +93,7 @@ class WaferMap:
             period_deg=period_deg,
             network_knows=self.network_knows and wrap(shift_deg, self.symmetry_deg) == 0,
             named_by_streaks=False,
+            namings=self.namings + 1,
             renamed_deg=(self.renamed_deg + shift_deg) % 360,
         )
 

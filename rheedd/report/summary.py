@@ -56,7 +56,13 @@ def facts(analysis: Analysis, directions: Directions) -> list[tuple[str, str]]:
         rows += [(f"On {name}", _moments(times_s)) for name, times_s in passes.items() if times_s]
     if analysis.guess_deg is not None:
         place = _nearest(analysis.guess_deg, analysis.period_deg, told_apart(directions, analysis.period_deg))
-        rows.append(("Guess", f"about {analysis.guess_deg:.0f}°, {place}; from one picture, and no lock"))
+        guess_deg = round(analysis.guess_deg) % analysis.period_deg
+        rows.append(
+            (
+                "Guess",
+                f"about {guess_deg:g}°, {place}; from one picture, and no lock",
+            )
+        )
     if analysis.azimuth_deg is None and analysis.mirror_times_s:
         rows.append(("Mirrors", _moments(analysis.mirror_times_s)))
     if len(analysis.segments) > 1:

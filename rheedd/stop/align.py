@@ -157,10 +157,11 @@ class Alignment(StopStateMachine):
             return self._fail(hopeless)
         if not rest and (angle.moving is None or angle.shadowed or angle.cause == "shadow"):
             return self._leave_blind_spot(now, no_lock(angle))
-        self._blind_looks = 0
         if not moved and abs(self._step_deg or 0.0) > route.MAX_BACKLASH_DEG:
             sent = f"the stage was sent {self._step_deg:+.1f}° on, to {self._stage_deg:.2f}°"
             return self._fail(Obstacle("jammed", f"{sent}, but the wafer did not move: is the motor jammed?"))
+        if rest or self._mapping_steps_deg:
+            self._blind_looks = 0
         if rest:
             self._learn(Look(self._stage_deg, rest, self._rising))
         if self._mapping_steps_deg or self._was_too_quick():

@@ -44,8 +44,9 @@ from rheedd.track.motion import (
     Source,
 )
 
-KEPT_A_MODE = 3  # hypotheses; more cost time and changed no result
+KEPT_BY_MODE = np.array([3, 3, 3, 3, 10])  # hypotheses; a ramp shows only some frames after its start
 MAX_GAP_S = 8.0  # longer than any shadow; after it, the wafer could be anywhere
+HIDING_S = 1.2  # unseen for longer, a quick stage can turn to an equivalent axis and stop there
 FITS_SIGMAS = 4.0  # a measurement that is further out is an outlier
 CORE_SHARE = 0.97  # of the hypotheses' weight; the rest would widen a 95% bound for nothing
 T_PEAK = 0.375  # the density of Student's t at 0
@@ -149,6 +150,7 @@ class Filter:
         self._covariances = np.zeros((len(Mode), SIZE, SIZE))
         self._covariances[:, _DIAGONAL, _DIAGONAL] = (spreads * _KEEPS[: len(Mode)]) ** 2
         self._run_starts_s = np.full(len(Mode), time_s)
+        self._confirmed_s = np.full(len(Mode), time_s)  # when a measurement last fitted each hypothesis
         self._doubts = np.zeros(len(Mode))  # the chance that all measurements of the run so far were wild
 
     def add(self, measurements: Measurements) -> None:
@@ -186,13 +188,16 @@ class Filter:
 
         kept = _likeliest(_TARGET[moves], weights)
         gains = spreads[kept] / variances[kept, None]
-        lost = _LOST[moves[kept]] | (expected[kept] > (modulus_deg / 4) ** 2)
+        # After a blind spell, only rotation that has gone on just as before shows that no axis was skipped.
+        confirmed_s, fitting = self._confirmed_s[parents[kept]], surprise[kept] < FITS_SIGMAS**2
+        hidden = (time_s - confirmed_s > HIDING_S) & ~(_STAYS & _TURNS)[moves[kept]]
+        lost = _LOST[moves[kept]] | hidden | (expected[kept] > (modulus_deg / 4) ** 2)
+        self._confirmed_s = np.where(fitting | lost, time_s, confirmed_s)
         self._run_starts_s = np.where(lost, time_s, self._run_starts_s[parents[kept]])
         self._doubts = np.where(lost, 1, self._doubts[parents[kept]]) * WILD_SHARE
         self._modes, self._weights = _TARGET[moves[kept]], weights[kept] / weights[kept].sum() + 1e-100
         self._states = states[kept] + gains * innovations[kept, None]
         self._covariances = covariances[kept] - gains[:, :, None] * spreads[kept, None, :]
-        fitting = surprise[kept] < FITS_SIGMAS**2
         self.time_s = max(time_s, self.time_s)
         if fitting[self._weights.argmax()]:
             self.confirmed_s = self.time_s
@@ -217,6 +222,7 @@ class Filter:
         """Every move of every hypothesis. A jump is taken to come halfway through the step."""
         parents, moves = np.nonzero((self._modes[:, None] == _SOURCE) & (_STAYS | (elapsed_s > 0)))
         chances = np.where(_STAYS, np.exp(-_LEAVING_PER_S[_SOURCE] * elapsed_s), _PER_S * elapsed_s)
+        chances *= _STAYS | _CHANGES_SPEED | (elapsed_s < HIDING_S)
         rates, accelerations = self._states[parents, RATE], self._states[parents, ACCELERATION]
         creeping = (
             (_TARGET[moves] != Mode.REST)
@@ -249,6 +255,7 @@ class Filter:
         noise[:, RATE] = rate_noise * _KEEPS[moves, RATE]
         stopped = rates**2 * (1 - _KEEPS[moves, RATE]) * ~_STAYS[moves]
         noise[:, AZIMUTH] = (noise[:, RATE] + stopped) * (elapsed_s**2 / 12) + _LEAPS_DEG[moves] ** 2
+        noise[:, AZIMUTH] += (elapsed_s > HIDING_S) * (moves == Mode.REST) * START_DEG**2
 
         own = transitions[moves]
         states = np.einsum("nij,nj->ni", own, self._states[parents])
@@ -321,12 +328,12 @@ class Filter:
 
 
 def _likeliest(modes: Numbers, weights: Doubles) -> Numbers:
-    """The numbers of the KEPT_A_MODE heaviest hypotheses in each mode, the heaviest of all first."""
+    """The numbers of the heaviest hypotheses in each mode, the heaviest of all first."""
     order = np.argsort(-weights)
     places = np.cumsum(modes[order] == np.arange(len(Mode))[:, None], axis=1)[
         modes[order], np.arange(len(order))
     ]
-    return order[places <= KEPT_A_MODE]
+    return order[places <= KEPT_BY_MODE[modes[order]]]
 
 
 def _quantile_sigma(weights: Doubles, offsets: Doubles, variances: Doubles) -> float:

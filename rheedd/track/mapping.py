@@ -72,6 +72,7 @@ def joined(own: WaferMap, main: Run, stored: WaferMap | None, *, continuous: boo
         network_knows=own.network_knows and wrap(shift_deg, own.symmetry_deg) == 0,
         named_by_streaks=same_zero and own.period_deg >= stored.period_deg and not continuous,
         renamed_deg=stored.renamed_deg,
+        namings=stored.namings,
         mounting=_new_id(own) if slipped else stored.mounting,
     )
     return refreshed, Name(main.name.shift_deg + shift_deg, stored.period_deg, on_map=True)

@@ -47,11 +47,11 @@ class Jump(NamedTuple):
     lost: bool = False  # nothing before it says where the wafer is after it
 
 
-USUAL_DEG_S2, ABRUPT_DEG_S2 = 20.0, 200.0  # a stage's log showed braking at 17.5°/s²
+USUAL_DEG_S2, ABRUPT_DEG_S2 = 20.0, 120.0  # a stage's log showed braking at 17.5°/s²
 JUMPS = (
     Jump(Mode.REST, Mode.RAMP, 0.1, USUAL_DEG_S2),
     *(Jump(mode, Mode.RAMP, 0.02, USUAL_DEG_S2) for mode in TURNING),
-    *(Jump(mode, Mode.RAMP, 0.003, ABRUPT_DEG_S2) for mode in (Mode.REST, *TURNING)),
+    *(Jump(mode, Mode.RAMP, 0.015, ABRUPT_DEG_S2) for mode in (Mode.REST, *TURNING)),
     *(Jump(mode, mode, 0.005, rate_share=0.1) for mode in TURNING),
     *(Jump(mode, Mode.REST, 0.003) for mode in TURNING),
     *(Jump(mode, other, 0.001) for mode in TURNING for other in TURNING if other != mode),

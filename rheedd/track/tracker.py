@@ -17,6 +17,8 @@ from rheedd.angles import wrap
 from rheedd.frames.clip import Pictures
 from rheedd.measure.features import Features
 from rheedd.measure.guess import guess_from
+from rheedd.measure.lattice.search import MAX_SHORT_STEPS
+from rheedd.measure.lattice.spots import Sweep
 from rheedd.measure.model import Model, ModelInfo
 from rheedd.measure.mounting import compare
 from rheedd.measure.network import NO_OUTPUTS, NetworkOutputs
@@ -28,7 +30,7 @@ from rheedd.track.evidence import SHADOW_SIGMAS, network_measurements
 from rheedd.track.filter import MAX_GAP_S, Filter
 from rheedd.track.history import History, Observation, as_recording
 from rheedd.track.live_names import LiveNames
-from rheedd.track.motion import MEMORIES_DEG, Mode
+from rheedd.track.motion import MEMORIES_DEG, USUAL_DEG_S2, Mode
 from rheedd.track.naming import Name
 from rheedd.track.picture_state import PictureState
 from rheedd.track.solve import Fix, Solution, map_measurements, solve
@@ -119,17 +121,28 @@ class Tracker:
     def offer(self, other: WaferMap) -> None:
         """A map from a recording, or one that a grower has named. It is taken if it is news of this wafer."""
         own, name = self.wafer_map, self._names.name
-        if own and self._known.recognised and name and name.on_map:
-            if other.mounting == own.mounting:
-                if other.identity != own.identity:
-                    shift_deg = other.renamed_deg - own.renamed_deg
-                    self.wafer_map, self._solving = own.named(shift_deg, other.period_deg), None
-                    self._names.rename(Name(name.shift_deg + shift_deg, other.period_deg, on_map=True))
-                return
-            if compare(own, other).verdict != "same":
-                return
-        self.wafer_map, self._known.recognised, self._solving = other, False, None
-        self._names.rename(None if self._names.on_map else name)
+        if not (own and name and name.on_map and self._known.recognised):
+            self._take(other, None if self._names.on_map else name)
+        elif own.mounting is None:  # no picture links two such maps, so only a grower's name is news
+            if other.outranks(own):
+                self._rename(own, name, other, other.renamed_deg - own.renamed_deg)
+        elif own.identity != other.identity and not own.outranks(other):
+            if (comparison := compare(own, other)).verdict == "same":
+                self._rename(own, name, other, comparison.shift_deg)
+            elif other.outranks(own):
+                self._take(other, None)
+
+    def _rename(self, own: WaferMap, name: Name, other: WaferMap, shift_deg: float) -> None:
+        """Its own frames are the latest, so it keeps those, with the other map's id and zero."""
+        knows = own.network_knows and wrap(shift_deg, own.symmetry_deg) == 0
+        renamed = replace(
+            other, views=own.turned(shift_deg).views, bias_deg=own.bias_deg, network_knows=knows
+        )
+        self._take(renamed, Name(name.shift_deg + shift_deg, other.period_deg, on_map=True))
+
+    def _take(self, wafer_map: WaferMap, name: Name | None) -> None:
+        self.wafer_map, self._known.recognised, self._solving = wafer_map, bool(name and name.on_map), None
+        self._names.rename(name)
 
     def update(self, frame_time: float, picture: Pictures) -> Angle:
         """Takes every frame, dark and repeated ones too, and gives the estimate at its time."""
@@ -305,6 +318,8 @@ class Tracker:
             return refusal("too_little_rotation")
         elif not self._is_confirmed() or 0 <= self._time_s - self._rest_s < SETTLING_S:
             return refusal(hidden or "changing_speed")
+        unplaced_s = max(screen.fresh_s - self._filter.confirmed_s, 0) * (not screen.dark and not at_rest)
+        sigma_deg = hypot(sigma_deg, USUAL_DEG_S2 * unplaced_s**2)  # it may have begun to brake
         lattice = known.lattice or ("square" if self._info.bundled else None)
         mounting = self.wafer_map.mounting if self.wafer_map and name.on_map else None
         rate = (0.0, 0.0) if at_rest else (belief.rate_deg_s, belief.rate_sigma_deg_s)
@@ -321,6 +336,7 @@ def _solve(frames: list[Observation], info: ModelInfo, wafer_map: WaferMap | Non
     solution = solve(features, outputs, info, wafer_map, fix, halvings=1)
     if solution.wafer_map:
         solution.wafer_map.match(features[-1:])  # a map's first match builds its index
-    return Solved(
-        solution, features, outputs, fix, "too_little_rotation" if solution.runs else diagnose(features)
-    )
+    missing: Cause = "too_little_rotation" if solution.runs else diagnose(features)
+    if missing == "unknown_lattice" and Sweep.steps(features) < MAX_SHORT_STEPS / 2:
+        missing = "too_little_rotation"  # the rest of the turn may still show it
+    return Solved(solution, features, outputs, fix, missing)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from rheedd.angles import wrap
 from rheedd.frames.clip import Clip
 from rheedd.messages import Stopped, WaferRequest
 from rheedd.sim.crystal import SURFACES
@@ -166,3 +167,17 @@ def test_a_wafer_that_has_never_turned_is_mapped_by_moves_and_aligned(surface, p
     lab.run(1)
     assert lab.align(0, period_deg=period_deg).verified
     assert abs(lab.error(0, period_deg)) < 0.3
+
+
+@pytest.mark.parametrize(("screen", "by_deg"), [("dark", 90), ("frozen", 90), ("dark", 90.5)])
+def test_a_move_that_the_picture_did_not_see_is_not_taken_for_a_rest(lab, screen, by_deg):
+    lab.run(2)
+    assert lab.align("[110]").verified
+    lab.screen = screen
+    lab.motor.go_to(lab.now, lab.motor.angle_deg(lab.now) + by_deg)
+    lab.run(4)
+    lab.screen = None
+    lab.run(3)
+    angle = lab.last_angle
+    assert abs(wrap(angle.azimuth_deg - lab.azimuth(lab.now), 180)) < angle.uncertainty_deg
+    assert lab.align("[110]").verified and abs(lab.error(0)) < 0.25

@@ -128,3 +128,9 @@ def test_a_reversal_is_not_taken_for_rotation_that_goes_on():
         segments = analyze_clip(film(truth, 16, seed, "perovskite"), MODEL, "")[0].segments
         assert [round(own.rate_deg_s) for own in segments] == [-20, 20]
         assert max(abs(wrap(own.azimuth_deg - truth(own.time_s), own.period_deg)) for own in segments) < 0.5
+
+
+def test_a_stretch_between_two_ramps_is_right_at_its_ends():
+    truth = motion(0, (2, 40), (6.5, 0), (10, -40), (14.5, 0), acceleration_deg_s2=60)
+    segments = analyze_clip(film(truth, 18, 3, "111"), MODEL, "")[0].segments
+    assert max(abs(wrap(own.azimuth_deg - truth(own.time_s), own.period_deg)) for own in segments) < 0.5

@@ -115,7 +115,7 @@ def test_a_gap_or_a_step_of_the_clock_voids_the_lock(locked, start_s):
 
 def test_a_change_of_speed_hidden_by_lost_frames_is_not_missed(locked):
     truth = motion(150, (0, 12), (16.1, 8))
-    angles = track(film(lambda time_s: truth(17.5 + time_s), 0.5), locked[0], 17.5)
+    angles = track(film(lambda time_s: truth(17.5 + time_s), 6), locked[0], 17.5)
     assert angles[0].status == "no_lock"
     assert max(errors_deg(angles, truth)) < 0.5
     assert all(abs(each.rate_deg_s - 8) < each.rate_uncertainty_deg_s for each in angles if each.rate_deg_s)

@@ -6,7 +6,10 @@ from functools import cache
 import pytest
 
 from rheedd.angles import wrap
+from rheedd.config import Config
+from rheedd.daemon.store.wafer_maps import StoredReferences
 from rheedd.measure.model import Model
+from rheedd.reference import Reference
 from rheedd.sim.crystal import SURFACES
 from rheedd.sim.scene import clear_scene
 from rheedd.track.recording import analyze_clip
@@ -83,3 +86,48 @@ def test_the_next_wafer_in_the_same_holder_takes_no_name_from_the_last():
     turned = {"holder_deg": wafer.holder_deg + 70, "flake_deg": wafer.flake_deg + 70}
     result = after_it(changed(**turned, wobble_deg=0, offcut_deg=0), LATER, 14)[0]
     assert abs(wrap(result.azimuth_deg - LATER(result.time_s), 180)) < 0.2
+
+
+def followed(tracker, scene, truth, start_s, seconds):
+    """The last angle, less the truth, and that angle."""
+    clip = film_scene(scene, lambda time_s: truth(start_s + time_s), seconds)
+    *_, last = map(tracker.update, (start_s + clip.times_s).tolist(), clip.pictures)
+    return wrap(last.azimuth_deg - truth(last.frame_time), last.period_deg), last
+
+
+@pytest.mark.parametrize("start_deg", [10, 100])
+def test_a_recording_that_first_names_the_axes_names_them_live_too(start_deg):
+    truth, tracker = motion(start_deg, (0, 30)), Tracker(MODEL)
+    assert followed(tracker, changed(surface=SURFACES["1x1"]), truth, 0, 15)[1].period_deg == 90
+    tracker.offer(
+        analyze_clip(film_scene(SCENE, LATER, 14), MODEL, "", wafer_map=tracker.wafer_map)[1].wafer_map
+    )
+    error_deg, angle = followed(tracker, SCENE, truth, 15, 1)
+    assert angle.status == "locked" and abs(error_deg) < 0.5
+
+
+@pytest.mark.parametrize("bare", [False, True])
+def test_no_recording_undoes_a_growers_name(bare):
+    scene = changed(holder_depth=0, flake_size=1e-6, wobble_deg=0, offcut_deg=0) if bare else SCENE
+    truth, tracker = motion(10, (0, 30)), Tracker(MODEL)
+    followed(tracker, scene, truth, 0, 15)
+    begun_before = analyze_clip(film_scene(scene, LATER, 14), MODEL, "", wafer_map=tracker.wafer_map)[
+        1
+    ].wafer_map
+    tracker.offer(tracker.wafer_map.named(90, 180))
+    tracker.offer(begun_before)
+    assert abs(followed(tracker, scene, truth, 15, 1)[0]) == pytest.approx(90, abs=0.5)
+
+
+def test_a_stored_name_outlasts_an_analysis_that_began_before_it(tmp_path):
+    references, wafer_map = StoredReferences(Config(state_dir=tmp_path), b""), first_turn()[1].wafer_map
+    for each in (wafer_map.named(90, 180), wafer_map):
+        references.keep(Reference((192, 108), None, each))
+    assert references.recall((192, 108)).wafer_map.renamed_deg == 90
+
+
+@pytest.mark.parametrize("rpm", [5, 10])
+def test_a_parked_start_is_seen_at_rest_before_a_quick_turn(rpm):
+    truth = motion(33, (2, 6 * rpm))
+    rest, *_ = analyze_clip(film_scene(SCENE, truth, 5 + 80 / rpm), MODEL, "")[0].segments
+    assert (rest.time_s, rest.rate_deg_s) == (0, 0) and abs(wrap(rest.azimuth_deg - 33, 180)) < 0.25

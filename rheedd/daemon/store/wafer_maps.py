@@ -38,6 +38,7 @@ class _MapFacts(Strict):
     mounting: str | None
     named_by_streaks: bool
     renamed_deg: float
+    namings: int = 0
 
 
 class _Header(Strict):
@@ -57,7 +58,10 @@ class StoredReferences(References):
         self._read: dict[Path, tuple[int, Reference | None]] = {}  # with the file's time, so it is read once
 
     def keep(self, reference: Reference) -> None:
-        """A failure is logged: the map in memory still works."""
+        """A failure is logged: the map in memory still works. A name given meanwhile is not undone."""
+        own, stored = reference.wafer_map, self.recall(reference.frame_size).wafer_map
+        if own and stored and own.mounting and stored.outranks(own):
+            return
         try:
             self.store(reference)
         except OSError as error:

@@ -99,8 +99,12 @@ def time_flares(fit: LatticeFit, features: Features) -> Flares:
     around_s = times_s + np.array([[-1], [0], [1]]) * FLARE_REACH_DEG / fit.line[0]
     dimmed = np.interp(around_s, features.times_s, deepest_dimming(features)).max(axis=0)
     sigmas_deg = np.hypot(sigmas_deg, SHADOW_SIGMA_DEG * dimmed)
-    sigmas_deg, azimuths_deg = np.maximum(sigmas_deg, strays_deg / 2), line_deg + errors_deg
-    return Flares.joined([Flares(times_s, azimuths_deg, sigmas_deg, np.full(len(times_s), bias_deg))])
+    # At either end a stray may lie on a ramp, and nothing beyond it would show that.
+    sound = np.flatnonzero(strays_deg <= STRAY_SIGMAS * sigmas_deg)
+    columns = line_deg + errors_deg, np.maximum(sigmas_deg, strays_deg / 2), np.full(len(times_s), bias_deg)
+    return Flares.joined(
+        [Flares(times_s, *columns)[sound.min(initial=len(times_s)) : sound.max(initial=0) + 1]]
+    )
 
 
 def _means(groups: np.ndarray, weights: Doubles, *columns: Doubles) -> list[Doubles]:
