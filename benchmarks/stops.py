@@ -22,7 +22,7 @@ from benchmarks.stops_rig import LEAD, START, Daemon, StageSource
 from rheedd.angles import DEG_S_PER_RPM, wrap
 from rheedd.messages import Calibrate, Cancel, StopAt, Stopped
 from rheedd.results import Angle
-from rheedd.sim.chamber import FPS, Chamber
+from rheedd.sim.lab import FPS, SimulatedLab
 from rheedd.stop.settings import StopSettings
 
 GOAL_DEG, GOAL_SHARE, NEVER_DEG = 0.25, 0.95, 1.0
@@ -42,7 +42,7 @@ CHAINED_CHAMBERS = 6
 
 @dataclass(frozen=True)
 class Approach:
-    chamber: Chamber
+    chamber: SimulatedLab
     rpm: int
     angles: list[Angle]
     rest: list[Angle]  # after that, the wafer brakes and stands still
@@ -80,7 +80,7 @@ def timed(seen: Approach, tolerance_deg: float, jitter_s: float, dice: random.Ra
             if signal is None:
                 outcomes += [None] if armed_time == START else []
                 break
-            chamber = Chamber(
+            chamber = SimulatedLab(
                 seen.chamber.scene, copy.copy(seen.chamber.motor), seen.chamber.offset_deg, seen.chamber.sign
             )
             chamber.motor.jitter_s, chamber.motor.random = jitter_s, dice
@@ -101,7 +101,7 @@ def _cold_wait_s(daemon: Daemon, armed_time: float) -> float:
 
 
 def position(
-    chamber: Chamber,
+    chamber: SimulatedLab,
     stage: StageSource,
     angles: list[Angle],
     arm_s: float,

@@ -21,15 +21,17 @@ from benchmarks.common import Goal, arguments, finish
 from rheedd.angles import DEG_S_PER_RPM
 from rheedd.client import Client
 from rheedd.daemon.launch import DaemonProcess
-from rheedd.sim.chamber import Chamber
 from rheedd.sim.filming import filming
+from rheedd.sim.lab import SimulatedLab
 from rheedd.sim.video import simulate_video
 
 GOAL_LATE_S, GOAL_SHARE, NEVER_DEG = 0.005, 0.99, 1.0
 QUEUED_VIDEOS = 3
 
 
-def stop_once(chamber: Chamber, client: Client, rpm: float, target_deg: float) -> tuple[float, float | None]:
+def stop_once(
+    chamber: SimulatedLab, client: Client, rpm: float, target_deg: float
+) -> tuple[float, float | None]:
     chamber.motor.turn(time.time(), rpm * DEG_S_PER_RPM)
     done = client.stop_at(target_deg, stop=lambda: chamber.motor.stop(time.time()))
     return chamber.error_deg(target_deg), done["error_deg"]

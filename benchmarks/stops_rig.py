@@ -11,7 +11,7 @@ from rheedd.measure.model import Model
 from rheedd.messages import StageSample, Stop
 from rheedd.results import Angle
 from rheedd.sim.camera import WHOLE_FRAME, Camera
-from rheedd.sim.chamber import FPS, Chamber
+from rheedd.sim.lab import FPS, SimulatedLab
 from rheedd.sim.motor import Motor
 from rheedd.sim.scene import Scene, clear_scene, random_chamber, random_wafer
 from rheedd.sim.video import EXPOSURE_SHARE
@@ -35,7 +35,7 @@ def model() -> Model:
     return Model()
 
 
-def chamber(number: int, wafer: int, rpm: float) -> Chamber:
+def chamber(number: int, wafer: int, rpm: float) -> SimulatedLab:
     """Even numbers are well-aligned chambers; odd ones are drawn from the simulator's whole range."""
     seed = FIRST_SEED + number
     if number % 2:
@@ -45,10 +45,10 @@ def chamber(number: int, wafer: int, rpm: float) -> Chamber:
     dice = random.Random(f"{number} {wafer} {rpm}")
     motor = Motor(seed=dice.getrandbits(32))
     motor.turn(START - 100, dice.choice((-1, 1)) * rpm * DEG_S_PER_RPM * dice.uniform(0.97, 1.03))
-    return Chamber(scene, motor, dice.uniform(0, 360), dice.choice((-1, 1)))
+    return SimulatedLab(scene, motor, dice.uniform(0, 360), dice.choice((-1, 1)))
 
 
-def track(chamber: Chamber) -> Iterator[Angle]:
+def track(chamber: SimulatedLab) -> Iterator[Angle]:
     """An estimate for each frame from START on. Each frame is rendered when it is asked for."""
     preparation = model().preparation()
     camera = Camera(chamber.scene, 192, 108, chamber.scene.wafer.seed, preparation.crop)

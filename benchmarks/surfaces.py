@@ -17,7 +17,7 @@ from rheedd.angles import wrap
 from rheedd.measure.model import Model
 from rheedd.measure.wafer_map import WaferMap
 from rheedd.results import Analysis
-from rheedd.sim.crystal import SURFACES
+from rheedd.sim.crystal import RECONSTRUCTIONS
 from rheedd.sim.rotation import Rotation
 from rheedd.sim.scene import Scene, clear_scene
 from rheedd.track.recording import analyze_clip
@@ -116,7 +116,7 @@ def main() -> None:
         scene = clear_scene(seed, early)
         grown = replace(
             scene.wafer,
-            surface=SURFACES[late],
+            surface=RECONSTRUCTIONS[late],
             lattice_angstrom=scene.wafer.lattice_angstrom * (1 + strain / 100),
         )
         later = replace(scene, wafer=grown)

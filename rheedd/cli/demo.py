@@ -16,7 +16,7 @@ from rheedd.cli.connection import NoStop
 if TYPE_CHECKING:
     from rheedd.client import Client
     from rheedd.daemon.launch import DaemonProcess
-    from rheedd.sim.chamber import Chamber
+    from rheedd.sim.lab import SimulatedLab
 
 RPM = 2.0
 VIDEO_S = 35.0  # more than a turn, which maps the wafer
@@ -32,14 +32,14 @@ def demo(seed: Annotated[int, typer.Option(min=0, help="Another chamber and wafe
     """A simulated video lands, and then a simulated wafer is stopped on one axis and aligned on the other."""
     from rheedd.client import ClientError
     from rheedd.daemon.launch import DaemonProcess
-    from rheedd.sim.chamber import Chamber
     from rheedd.sim.filming import filming
+    from rheedd.sim.lab import SimulatedLab
     from rheedd.sim.motor import Motor
     from rheedd.sim.scene import clear_scene
 
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that it cleans up
     motor = Motor(seed=seed, backlash_deg=BACKLASH_DEG, acceleration_deg_s2=60.0, drive_deg_s=60.0)
-    chamber = Chamber(clear_scene(seed), motor, offset_deg=motor.random.uniform(0, 360))
+    chamber = SimulatedLab(clear_scene(seed), motor, offset_deg=motor.random.uniform(0, 360))
     stop = {
         "latency_s": motor.latency_s,
         "latency_jitter_s": motor.jitter_s,
@@ -63,7 +63,7 @@ def demo(seed: Annotated[int, typer.Option(min=0, help="Another chamber and wafe
             raise NoStop(str(error)) from error
 
 
-def _land_a_video(chamber: "Chamber", daemon: "DaemonProcess", client: "Client") -> None:
+def _land_a_video(chamber: "SimulatedLab", daemon: "DaemonProcess", client: "Client") -> None:
     _say(f"\n1. A {VIDEO_S:g} s video of a wafer at {RPM:g} rpm lands in the watched folder.")
     start_time = time.time() - VIDEO_S
     chamber.motor.turn(start_time - 10, RPM * DEG_S_PER_RPM)
@@ -90,7 +90,7 @@ def _video_event(client: "Client") -> dict[str, Any]:
     raise NoStop(f"the daemon published no video within {VIDEO_WITHIN_S:g} s")
 
 
-def _stop_the_wafer(chamber: "Chamber", client: "Client") -> None:
+def _stop_the_wafer(chamber: "SimulatedLab", client: "Client") -> None:
     motor = chamber.motor
     _say(f"\n2. Live frames flow, and a recipe calls rheed.stop_at({DIRECTION!r}, stop=motor.stop).")
     _say(f"   The motor reacts after {motor.latency_s:g} s and brakes at {motor.acceleration_deg_s2:g}°/s².")
@@ -103,7 +103,7 @@ def _stop_the_wafer(chamber: "Chamber", client: "Client") -> None:
     _say_result(_stop_at_some_pass(client, stop), chamber.error_deg(0))
 
 
-def _align_the_wafer(chamber: "Chamber", client: "Client") -> None:
+def _align_the_wafer(chamber: "SimulatedLab", client: "Client") -> None:
     motor = chamber.motor
     _say(f"\n3. The recipe calls rheed.move_to({OTHER_DIRECTION!r}, move=motor.go_to).")
     _say(f"   rheedd is not told the stage's angle, its sign or its {motor.backlash_deg:g}° of backlash.")

@@ -62,7 +62,7 @@ _C4X4 = (
     *((0, 0.5, 1), (0.5, 0, 1), (0.5, 0.5, 0.7)),
 )
 _ROOT3 = ((1 / 3, 1 / 3, 1), (2 / 3, 2 / 3, 1))
-SURFACES = {
+RECONSTRUCTIONS = {
     "2x1": Reconstruction(ZINC_BLENDE_001, 180, ((0, 0.5, 1),)),
     "1x2": Reconstruction(ZINC_BLENDE_001, 180, ((0.5, 0, 1),)),  # zero stays on the crystal axis of 2x1
     "2x1+c2x2": Reconstruction(ZINC_BLENDE_001, 180, ((0, 0.5, 1), (0.5, 0.5, 0.7))),

@@ -10,13 +10,13 @@ import zmq
 from rheedd.client import connect
 from rheedd.frames.pushed import encode_frame
 from rheedd.sim.camera import Camera
-from rheedd.sim.chamber import FPS, HEIGHT, WIDTH, Chamber
+from rheedd.sim.lab import FPS, HEIGHT, WIDTH, SimulatedLab
 
 SAME_CLOCK_S = 0.002
 
 
 @contextmanager
-def filming(chamber: Chamber, address: str) -> Iterator[None]:
+def filming(chamber: SimulatedLab, address: str) -> Iterator[None]:
     """Pushes the chamber's frames to `live.listen` while the block runs."""
     camera = Camera(chamber.scene, WIDTH, HEIGHT)
     finished = threading.Event()

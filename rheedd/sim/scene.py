@@ -10,7 +10,7 @@ from math import exp, log, pi, sqrt
 import numpy as np
 
 from rheedd.errors import InputError
-from rheedd.sim.crystal import SURFACES, Reconstruction
+from rheedd.sim.crystal import RECONSTRUCTIONS, Reconstruction
 
 WAVENUMBER_AT_1_KEV = 16.2  # per ångström
 
@@ -142,14 +142,14 @@ def random_chamber(seed: int) -> Chamber:
 
 
 def random_wafer(seed: int, surface: str = "2x1") -> Wafer:
-    if surface not in SURFACES:
-        raise InputError(f"unknown surface {surface!r}: choose from {', '.join(SURFACES)}")
+    if surface not in RECONSTRUCTIONS:
+        raise InputError(f"unknown surface {surface!r}: choose from {', '.join(RECONSTRUCTIONS)}")
     dice = _Dice(seed, 1)
     rough = dice.chance(0.08)
     width = dice.scale(0.06, 0.13) if rough else dice.scale(0.02, 0.1)
     return Wafer(
         seed=dice.seed(),
-        surface=SURFACES[surface],
+        surface=RECONSTRUCTIONS[surface],
         lattice_angstrom=dice.even(5.4, 6.5),
         rod_width=width,
         rod_elongation=min(dice.scale(0.8, 4) if dice.chance(0.7) else 1, 0.2 / width),

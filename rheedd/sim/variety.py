@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from rheedd.frames.palettes import PALETTES
-from rheedd.sim.crystal import SURFACES
+from rheedd.sim.crystal import RECONSTRUCTIONS
 from rheedd.sim.display import PHOSPHORS, Display
 from rheedd.sim.scene import Scene, random_scene
 
 # In "1x2", zero is not where the streaks are twofold. It is a later state of a wafer that was "2x1".
-FIRST_SURFACES = tuple(name for name in SURFACES if name not in ("1x2", "hexagonal-root3"))
+FIRST_SURFACES = tuple(name for name in RECONSTRUCTIONS if name not in ("1x2", "hexagonal-root3"))
 STRONG_SURFACES = ("c2x2", "111-root3")  # strong fractional streaks make these look like another lattice
 
 

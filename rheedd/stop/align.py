@@ -15,18 +15,13 @@ from rheedd.stop import route
 from rheedd.stop.aim import Aim
 from rheedd.stop.context import StopContext
 from rheedd.stop.live_history import NO_PICTURE
+from rheedd.stop.mapping_turns import MappingTurns
 from rheedd.stop.obstacle import Obstacle, no_lock
 from rheedd.stop.rest_detector import HOLD_S, is_located
 from rheedd.stop.route import Goal, Look
 from rheedd.stop.state_machine import StopStateMachine
 
 FIRST_STAGE_DEG = 20.0  # any angle would do, but one at which stages are often parked shows no move
-# Two equal moves make a turn, and a controller still takes each forwards. Frames near a halt are placed
-# poorly, so each further turn starts a quarter of a turn on.
-FIRST_TURN_DEG = (178.0, 178.0)
-FURTHER_TURN_DEG = (90.0, *FIRST_TURN_DEG)
-MAX_MAPPING_TURNS = 3
-THIN_MAP_S = 0.008  # a map from one turn places a wafer to about as far as it then turned in this time
 PAST_SHADOW_DEG = 25.0
 MAX_BLIND_LOOKS = 3  # no holder shadows so many places in a row
 MAX_SPOILT = 2  # equivalent axes to leave for a better one; after that, the picture is poor everywhere
@@ -61,8 +56,7 @@ class Alignment(StopStateMachine):
         self._before: Angle | None = None  # the wafer at rest before the latest move
         self._reference: Look | None = None
         self._spoilt_deg: list[float] = []  # stage angles at which the picture was of no use
-        self._blind_looks = self._mapping_turns = 0
-        self._mapping_steps_deg: list[float] = []  # what is left of a mapping turn
+        self._blind_looks, self._mapping = 0, MappingTurns()
 
     def acknowledge(self, now: float, request: Stopped) -> None:
         if self.message.state != "planned":
@@ -139,9 +133,8 @@ class Alignment(StopStateMachine):
             self.waiting_for = no_lock(angle) if blind else unmoved
             return
         rested_s = now - max(acknowledged_time, watch.moved_time)
-        mapping = self._mapping_steps_deg or self._was_too_quick()
         settled = rest and (rest.map_deg is not None or not self._vagueness(rest))
-        if rested_s >= (HALT_S if mapping else HOLD_S if settled else LOCK_WITHIN_S):
+        if rested_s >= (HALT_S if self._maps_on() else HOLD_S if settled else LOCK_WITHIN_S):
             self._judge(now, rest, angle, moved)
 
     def _has_shifted(self, rest: Angle | None) -> bool:
@@ -160,15 +153,15 @@ class Alignment(StopStateMachine):
         if not moved and abs(self._step_deg or 0.0) > route.MAX_BACKLASH_DEG:
             sent = f"the stage was sent {self._step_deg:+.1f}° on, to {self._stage_deg:.2f}°"
             return self._fail(Obstacle("jammed", f"{sent}, but the wafer did not move: is the motor jammed?"))
-        if rest or self._mapping_steps_deg:
+        if rest or self._mapping.under_way:
             self._blind_looks = 0
         if rest:
             self._learn(Look(self._stage_deg, rest, self._rising))
-        if self._mapping_steps_deg or self._was_too_quick():
+        if self._maps_on():
             return self._map(now, no_lock(angle))
         if not rest:
             mapped = self._has_map or (
-                angle.cause in ("imprecise", "changing_speed") and self._mapping_turns > 0
+                angle.cause in ("imprecise", "changing_speed") and self._mapping.begun > 0
             )
             return self._leave_blind_spot(now, no_lock(angle)) if mapped else self._map(now, no_lock(angle))
         flaw = self.aim.misfit(rest.period_deg, rest.lattice) or self._vagueness(rest)
@@ -183,8 +176,7 @@ class Alignment(StopStateMachine):
             others = [goal for goal in choices if not route.is_near(goal.stage_deg, self._stage_deg)]
             may_leave = others and len(self._spoilt_deg) < MAX_SPOILT
             # The map may be thin or stale at every axis, and one more turn fills it in.
-            if flaw and not rest.shadowed and not may_leave and self._mapping_turns < MAX_MAPPING_TURNS - 1:
-                self._mapping_turns = MAX_MAPPING_TURNS - 1
+            if flaw and not rest.shadowed and not may_leave and self._mapping.allow_one_more():
                 return self._map(now, flaw)
             if may_leave:
                 self._spoilt_deg.append(self._stage_deg)
@@ -213,26 +205,19 @@ class Alignment(StopStateMachine):
         if self._blind_looks >= MAX_BLIND_LOOKS:
             return self._fail(why)
         self._spoilt_deg.append(self._stage_deg)
-        if self._mapping_steps_deg:
+        if self._mapping.under_way:
             return self._map(now, why)
         if choices := self._goals():
             return self._approach(now, choices, None)
         return self._drive(now, self._stage_deg + PAST_SHADOW_DEG, why=why)
 
     def _map(self, now: float, why: Obstacle) -> None:
-        if not self._mapping_steps_deg:
-            if self._mapping_turns == MAX_MAPPING_TURNS:
-                return self._fail(
-                    why.within("the moves made no wafer map; let it turn once at a steady 5 rpm or less")
-                )
-            self._mapping_steps_deg, self._spoilt_deg = (
-                list(FURTHER_TURN_DEG if self._mapping_turns else FIRST_TURN_DEG),
-                [],
+        if (step_deg := self._mapping.next_step_deg()) is None:
+            return self._fail(
+                why.within("the moves made no wafer map; let it turn once at a steady 5 rpm or less")
             )
-            self._mapping_turns += 1
-        return self._drive(
-            now, self._stage_deg + self._mapping_steps_deg.pop(0), why=Obstacle(why.cause, MAPPING)
-        )
+        self._spoilt_deg.clear()
+        return self._drive(now, self._stage_deg + step_deg, why=Obstacle(why.cause, MAPPING))
 
     def _approach(self, now: float, choices: list[Goal], rest: Angle | None) -> None:
         may_inch = self._rising and self._sign is not None
@@ -265,12 +250,10 @@ class Alignment(StopStateMachine):
             if all(abs(wrap(goal.stage_deg - at_deg, 360)) > route.MAX_BACKLASH_DEG for at_deg in spoilt_deg)
         ]
 
-    def _was_too_quick(self) -> bool:
-        """Whether the move just made ended a first mapping turn, whose frames are too far apart to serve."""
-        if self._mapping_turns != 1 or self.message.reason != MAPPING:
-            return False
-        seconds = self._watch.moved_time - self._watch.moving_since
-        return FIRST_TURN_DEG[-1] * THIN_MAP_S > self.aim.tolerance_deg * seconds
+    def _maps_on(self) -> bool:
+        """Whether the move just made was a mapping move that another is to follow."""
+        move_s = self._watch.moved_time - self._watch.moving_since
+        return self.message.reason == MAPPING and self._mapping.need_more(move_s, self.aim.tolerance_deg)
 
     @property
     def _has_map(self) -> bool:

@@ -31,9 +31,9 @@ from rheedd.track.motion import (
     RATE,
     RATE_WANDER,
     SHARED_AT_REST,
-    SIZE,
     SLOW_ERRORS,
     START_DEG,
+    STATE_SIZE,
     TAIL_DEGREES_OF_FREEDOM,
     USUAL_DEG_S2,
     WHITE_SHARES,
@@ -61,7 +61,7 @@ _SOURCE, _TARGET, _PER_S, _NEW_ACCELERATION, _RATE_SHARE, _LOST = (
 _LEAVING_PER_S = np.bincount(_SOURCE, _PER_S)
 _STAYS = _PER_S == 0
 _TURNS = (_TARGET != Mode.REST) & (_TARGET != Mode.RAMP)
-_KEEPS = np.ones((len(MOVES), SIZE))  # which parts of the state outlast each move
+_KEEPS = np.ones((len(MOVES), STATE_SIZE))  # which parts of the state outlast each move
 _KEEPS[:, RATE], _KEEPS[:, ACCELERATION] = _TARGET != Mode.REST, _STAYS & (_TARGET == Mode.RAMP)
 # A codec lags behind a moving picture and not behind a still one, so the network then errs in other ways.
 _NETWORK = [NETWORK_BIAS, NETWORK_ERROR]
@@ -69,7 +69,7 @@ _KEEPS[np.ix_((_SOURCE == Mode.REST) != (_TARGET == Mode.REST), _NETWORK)] = SHA
 # A change from one turning mode to another is a change of opinion about the motor, and not of its speed.
 _CHANGES_SPEED = ~_STAYS & ~(_TURNS & (_SOURCE != Mode.RAMP) & (_RATE_SHARE == 0))
 _LEAPS_DEG = np.where(_LOST, ANYWHERE_DEG, START_DEG * ((_SOURCE == Mode.REST) & ~_STAYS))
-_DIAGONAL = np.arange(SIZE)
+_DIAGONAL = np.arange(STATE_SIZE)
 
 Numbers = NDArray[np.intp]
 
@@ -140,14 +140,14 @@ class Filter:
         self._modes = np.array(list(Mode))
         self._weights = np.array([0.3, *(0.69 * share for share in MOTOR_SHARES), 0.01])
         self._weights[1:] *= 1e-100 if self._at_rest else 1
-        self._states = np.zeros((len(Mode), SIZE))
-        spreads = np.ones((len(Mode), SIZE))
+        self._states = np.zeros((len(Mode), STATE_SIZE))
+        spreads = np.ones((len(Mode), STATE_SIZE))
         spreads[:, :3] = ANYWHERE_DEG, MAX_SPEED_DEG_S / 3, USUAL_DEG_S2
         if self._line is not None:
             self._weights[[Mode.REST, Mode.RAMP]] = 1e-100
             self._states[:, AZIMUTH], self._states[1:, RATE] = np.polyval(self._line, time_s), self._line[0]
             spreads[:, :2] = LINE_SIGMA_DEG, abs(self._line[0]) * RATE_WANDER[Mode.RIPPLE]
-        self._covariances = np.zeros((len(Mode), SIZE, SIZE))
+        self._covariances = np.zeros((len(Mode), STATE_SIZE, STATE_SIZE))
         self._covariances[:, _DIAGONAL, _DIAGONAL] = (spreads * _KEEPS[: len(Mode)]) ** 2
         self._run_starts_s = np.full(len(Mode), time_s)
         self._confirmed_s = np.full(len(Mode), time_s)  # when a measurement last fitted each hypothesis
@@ -168,7 +168,7 @@ class Filter:
             elapsed_s = 0.0
         parents, moves, weights, transitions, states, covariances = self._predict(elapsed_s)
 
-        observations = np.zeros((len(states), SIZE))
+        observations = np.zeros((len(states), STATE_SIZE))
         observations[:, AZIMUTH], observations[:, AGE] = 1, -states[:, RATE] * self.age.sigma_s
         observations[:, NETWORK_BIAS] = self.network_bias_deg * (source == Source.NETWORK)
         observations[:, SLOW_ERRORS[source]] = self._slow_sigma_deg(source, sigma_deg)
@@ -237,13 +237,13 @@ class Filter:
         turned_deg = abs(self._states[self._weights.argmax(), RATE]) * elapsed_s
         slow = [*SLOW_ERRORS, AGE]
         memories = np.exp(-np.append(turned_deg / MEMORIES_DEG, elapsed_s / self.age.memory_s).clip(max=10))
-        half = np.eye(SIZE)
+        half = np.eye(STATE_SIZE)
         half[AZIMUTH, RATE] = half[RATE, ACCELERATION] = half_s
         half[AZIMUTH, ACCELERATION] = half_s**2 / 2
         half[slow, slow] = np.sqrt(memories)
         transitions = (half * _KEEPS[:, None, :]) @ half
 
-        noise = np.zeros((len(moves), SIZE))
+        noise = np.zeros((len(moves), STATE_SIZE))
         noise[:, slow] = (1 - memories**2) / memories
         noise[:, _NETWORK] += 1 - _KEEPS[moves][:, _NETWORK] ** 2
         noise[:, ACCELERATION] = _NEW_ACCELERATION[moves] ** 2
@@ -292,7 +292,7 @@ class Filter:
     def smoothed(self) -> Path:
         assert self.steps is not None
         rows, which = [], int(self._weights.argmax())
-        pull, information = np.zeros(SIZE), np.zeros((SIZE, SIZE))
+        pull, information = np.zeros(STATE_SIZE), np.zeros((STATE_SIZE, STATE_SIZE))
         for step in reversed(self.steps):
             state, covariance, move = step.states[which], step.covariances[which], step.moves[which]
             front = covariance[:2]

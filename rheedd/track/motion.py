@@ -18,7 +18,7 @@ AZIMUTH, RATE, ACCELERATION = 0, 1, 2  # in degrees and seconds
 NETWORK_BIAS = 3  # constant
 NETWORK_ERROR, MAP_ERROR, FLARE_ERROR = 4, 5, 6  # these change with the azimuth
 AGE = 7  # how much older than usual a grabbed frame is; this changes with time
-SIZE = 8
+STATE_SIZE = 8
 
 MEMORIES_DEG = np.array([6.0, 4.0, 90.0])  # frames this close share each of those three errors
 

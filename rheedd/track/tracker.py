@@ -202,9 +202,9 @@ class Tracker:
         if not following or (names.name and self._is_confirmed()):
             self._speed_deg_s = abs(self._belief.rate_deg_s) * following
         self._history.add(seen, self._speed_deg_s)
-        if not self._solving and self._history.is_due(
-            mapped=known.recognised and names.on_map, following=following
-        ):
+        # A halt may be short, and its frames may make the map, so it does not wait for an earlier solve.
+        mapped, free = known.recognised and names.on_map, not (self._solving and seen.moving)
+        if free and self._history.is_due(mapped=mapped, following=following):
             self._start_solving()
 
     def _place(self, seen: Observation) -> None:
@@ -254,6 +254,8 @@ class Tracker:
             fix = Fix(
                 last_s, self._filter.belief(last_s).azimuth_deg + name.shift_deg, name.period_deg, on_map=True
             )
+        if self._solving:
+            self._solving[0].cancel()
         if self._solver:
             self._solving = self._solver.submit(_solve, frames, self._info, self.wafer_map, fix), []
         else:

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from rheedd.measure.axis_network import LATTICES, REACH_DEG
 from rheedd.measure.model import BUNDLED, ModelInfo
 from rheedd.sim.camera import Camera
-from rheedd.sim.crystal import SURFACES
+from rheedd.sim.crystal import RECONSTRUCTIONS
 from rheedd.sim.scene import random_scene
 from rheedd.surfaces import SYMMETRIES_DEG
 from rheedd.train import bundled
@@ -47,7 +47,7 @@ def scene_pictures(number: int) -> tuple[NDArray[np.uint8], int]:
         FIRST_SEED + int(rng.integers(1 << 48)),
         str(rng.choice(list(SHARES), p=list(SHARES.values()))),
     )
-    scene, lattice = random_scene(seed, surface), SURFACES[surface].crystal.lattice
+    scene, lattice = random_scene(seed, surface), RECONSTRUCTIONS[surface].crystal.lattice
     if rng.random() < STRONG_SHARE:
         scene = replace(scene, wafer=replace(scene.wafer, extra_rod_strength=rng.uniform(*STRONG_RANGE)))
     camera = Camera(scene, *RENDER_SIZE, seed, PREPARATION.crop)

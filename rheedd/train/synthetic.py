@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rheedd.sim.camera import Camera
-from rheedd.sim.crystal import SURFACES, ZINC_BLENDE_001
+from rheedd.sim.crystal import RECONSTRUCTIONS, ZINC_BLENDE_001
 from rheedd.sim.scene import random_scene
 from rheedd.sim.unfamiliar import unfamiliar_picture
 from rheedd.view import Preparation
@@ -39,8 +39,8 @@ def make_chunk(number: int, size: int, shares: dict[str, float] = SHARES) -> Chu
         part = slice(start, start + FRAMES_A_SCENE)
         kind = str(rng.choice(list(shares), p=list(shares.values())))
         pictures[part] = [recorded(rng, frame) for frame in _frames(rng, kind, azimuths_deg[part].tolist())]
-        if kind in SURFACES and SURFACES[kind].crystal == ZINC_BLENDE_001:
-            periods_deg[part] = SURFACES[kind].period_deg
+        if kind in RECONSTRUCTIONS and RECONSTRUCTIONS[kind].crystal == ZINC_BLENDE_001:
+            periods_deg[part] = RECONSTRUCTIONS[kind].period_deg
     return pictures, azimuths_deg, periods_deg
 
 

@@ -18,7 +18,7 @@ from rheedd.daemon.launch import DaemonProcess
 from rheedd.daemon.store.history import entries
 from rheedd.frames.pushed import encode_frame
 from rheedd.sim.camera import Camera
-from rheedd.sim.crystal import SURFACES
+from rheedd.sim.crystal import RECONSTRUCTIONS
 from rheedd.sim.display import Display
 from rheedd.sim.rotation import Rotation
 from rheedd.sim.scene import clear_scene
@@ -63,7 +63,9 @@ def test_a_hexagonal_wafer_seen_sideways_in_false_colour_needs_no_configuration(
 
 def test_a_growth_keeps_its_zero_across_a_restart_and_tells_each_change_once(tmp_path):
     scene = clear_scene(1)
-    later = replace(scene, wafer=replace(scene.wafer, surface=SURFACES["1x2"], lattice_angstrom=6.48 * 1.02))
+    later = replace(
+        scene, wafer=replace(scene.wafer, surface=RECONSTRUCTIONS["1x2"], lattice_angstrom=6.48 * 1.02)
+    )
     (tmp_path / "notes.py").write_text(PLUGIN)
     settings = {"watch": QUICK_WATCH, "surface": "zinc-blende-001", "plugins": [{"path": "notes.py"}]}
     with DaemonProcess(tmp_path, **settings) as daemon:

@@ -10,7 +10,7 @@ import pytest
 
 from rheedd.angles import wrap
 from rheedd.sim.camera import Camera
-from rheedd.sim.crystal import SURFACES
+from rheedd.sim.crystal import RECONSTRUCTIONS
 from rheedd.sim.scene import Scene, clear_scene, random_scene
 from rheedd.sim.video import grabbed_frames
 from rheedd.train.synthetic import make_chunk
@@ -56,7 +56,7 @@ def test_kikuchi_bands_drift_right_by_the_screen_distance():
     assert shifts[np.argmax(likeness)] == pytest.approx(expected, abs=2)
 
 
-@pytest.mark.parametrize("surface", SURFACES)
+@pytest.mark.parametrize("surface", RECONSTRUCTIONS)
 def test_each_surface_repeats_with_its_period_and_has_a_mirror_plane(surface):
     scene, camera = ideal(surface)
     plain = ideal(surface, rod_strength=0, specular_strength=0, band_contrast=0, line_contrast=0)[1].expose(0)

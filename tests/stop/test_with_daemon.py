@@ -19,8 +19,8 @@ import yaml
 from rheedd.client import Client, NotStopped
 from rheedd.daemon.launch import DaemonProcess
 from rheedd.frames.sidecar import Sidecar
-from rheedd.sim.chamber import Chamber
 from rheedd.sim.filming import filming
+from rheedd.sim.lab import SimulatedLab
 from rheedd.sim.motor import Motor
 from rheedd.sim.scene import clear_scene
 
@@ -59,7 +59,7 @@ def wait_for(client, condition):
 @pytest.fixture(scope="module")
 def one_turn(tmp_path_factory):
     """A video that maps the wafer of `clear_scene(3)`."""
-    chamber, path = Chamber(clear_scene(3), Motor()), tmp_path_factory.mktemp("turn") / "hourly.mp4"
+    chamber, path = SimulatedLab(clear_scene(3), Motor()), tmp_path_factory.mktemp("turn") / "hourly.mp4"
     chamber.motor.turn(0, 12.3)
     chamber.record(path, 10, 33)
     return path
@@ -67,7 +67,7 @@ def one_turn(tmp_path_factory):
 
 def test_the_first_day_page_aligns_by_hand_and_then_from_its_recipe(tmp_path, monkeypatch, one_turn):
     motor = Motor(acceleration_deg_s2=120, drive_deg_s=60, backlash_deg=0.3)
-    chamber, errors_deg = Chamber(clear_scene(3), motor, offset_deg=61.7, sign=-1), []
+    chamber, errors_deg = SimulatedLab(clear_scene(3), motor, offset_deg=61.7, sign=-1), []
 
     def go_to(stage_deg):
         motor.go_to(time.time(), stage_deg)
@@ -105,7 +105,7 @@ def test_the_first_day_page_aligns_by_hand_and_then_from_its_recipe(tmp_path, mo
 
 def test_the_first_day_page_with_recordings_only_and_what_voids_their_offset(tmp_path, one_turn):
     settings = yaml.safe_load(block("yaml", 1))
-    chamber = Chamber(clear_scene(3), Motor(0.0), offset_deg=91.7, sign=settings["stage"]["sign"])
+    chamber = SimulatedLab(clear_scene(3), Motor(0.0), offset_deg=91.7, sign=settings["stage"]["sign"])
     shutil.copy(one_turn, tmp_path)
     for number in range(2):
         chamber.record(tmp_path / f"parked{number}.mp4", 0, 1 + number / 9)
@@ -196,7 +196,7 @@ def test_cancel_and_termination_end_a_waiting_stop_at(tmp_path):
 
 
 def test_calibrate_measures_a_recipe_that_uses_stop_at(tmp_path):
-    chamber = Chamber(clear_scene(3), Motor(latency_s=0.6))
+    chamber = SimulatedLab(clear_scene(3), Motor(latency_s=0.6))
     # The wide tolerance keeps a busy test machine from missing the signal.
     with (
         DaemonProcess(tmp_path, live=True, stop={"tolerance_deg": 5}) as daemon,
@@ -242,7 +242,7 @@ def test_both_plugins_run_in_the_daemon(tmp_path, one_turn):
     with DaemonProcess(tmp_path, plugins=plugins) as daemon, daemon.client() as client:
         shutil.copy(one_turn, daemon.videos)
         start_time = time.time()  # a recording from before the daemon's start would give no offset
-        chamber = Chamber(clear_scene(3), Motor(40.0), offset_deg=25, sign=-1)
+        chamber = SimulatedLab(clear_scene(3), Motor(40.0), offset_deg=25, sign=-1)
         chamber.motor.turn(start_time - 100, 12)
         chamber.motor.stop(start_time + 14)
         chamber.motor.go_to(start_time + 30, 0)

@@ -8,7 +8,7 @@ import pytest
 from rheedd.angles import wrap
 from rheedd.frames.clip import Clip
 from rheedd.messages import Stopped, WaferRequest
-from rheedd.sim.crystal import SURFACES
+from rheedd.sim.crystal import RECONSTRUCTIONS
 from rheedd.sim.scene import clear_scene
 from tests.stop.lab import Lab
 
@@ -69,7 +69,7 @@ def test_a_change_of_reconstruction_moves_no_axis_and_is_not_blamed_on_a_clock(l
     lab.stage_skew_s = 0.0
     lab.turn(12.3)
     lab.run(6)
-    lab.mount(replace(SCENE, wafer=replace(SCENE.wafer, surface=SURFACES["1x2"])))
+    lab.mount(replace(SCENE, wafer=replace(SCENE.wafer, surface=RECONSTRUCTIONS["1x2"])))
     results = []
     for _ in range(12):
         lab.run(3)

@@ -10,7 +10,7 @@ from rheedd.config import Config
 from rheedd.daemon.store.wafer_maps import StoredReferences
 from rheedd.measure.model import Model
 from rheedd.reference import Reference
-from rheedd.sim.crystal import SURFACES
+from rheedd.sim.crystal import RECONSTRUCTIONS
 from rheedd.sim.scene import clear_scene
 from rheedd.track.recording import analyze_clip
 from rheedd.track.surface import surface_state
@@ -39,7 +39,7 @@ def after_it(scene, truth, seconds):
 
 @pytest.mark.parametrize("surface", ["1x2", "c2x2"])
 def test_zero_and_the_mounting_outlast_a_new_reconstruction_and_strain(surface):
-    scene = changed(surface=SURFACES[surface], lattice_angstrom=1.02 * SCENE.wafer.lattice_angstrom)
+    scene = changed(surface=RECONSTRUCTIONS[surface], lattice_angstrom=1.02 * SCENE.wafer.lattice_angstrom)
     (first, before), (result, details) = first_turn(), after_it(scene, LATER, 14)
     assert (result.status, result.mounting) == ("locked", first.mounting) and first.mounting
     assert abs(wrap(result.azimuth_deg - LATER(result.time_s), 180)) < 0.2
@@ -98,7 +98,7 @@ def followed(tracker, scene, truth, start_s, seconds):
 @pytest.mark.parametrize("start_deg", [10, 100])
 def test_a_recording_that_first_names_the_axes_names_them_live_too(start_deg):
     truth, tracker = motion(start_deg, (0, 30)), Tracker(MODEL)
-    assert followed(tracker, changed(surface=SURFACES["1x1"]), truth, 0, 15)[1].period_deg == 90
+    assert followed(tracker, changed(surface=RECONSTRUCTIONS["1x1"]), truth, 0, 15)[1].period_deg == 90
     tracker.offer(
         analyze_clip(film_scene(SCENE, LATER, 14), MODEL, "", wafer_map=tracker.wafer_map)[1].wafer_map
     )

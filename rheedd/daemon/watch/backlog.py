@@ -17,7 +17,7 @@ Writer = Literal["open", "closed", "unknown"]
 
 CLOSED_QUIET_S = 0.15
 OPEN_QUIET_S = 15.0
-HOLD_S = 0.6  # a result waits until its file has been quiet this long, for writers that close and reopen
+SETTLE_S = 0.6  # a result waits until its file has been quiet this long, for writers that close and reopen
 SCAN_S = 2.0
 RECENT_NAMES = 50
 

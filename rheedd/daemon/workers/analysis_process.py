@@ -11,7 +11,7 @@ from rheedd.config import Config
 from rheedd.daemon.child_process import Channel
 from rheedd.daemon.log import log
 from rheedd.daemon.store.wafer_maps import StoredReferences
-from rheedd.daemon.watch.backlog import HOLD_S, PendingFile
+from rheedd.daemon.watch.backlog import SETTLE_S, PendingFile
 from rheedd.daemon.watch.identity import identify, sample, stamp_of
 from rheedd.daemon.workers.analysis import (
     AnalysisReady,
@@ -77,7 +77,7 @@ class AnalysisProcess:
         self._report_progress()
         analysed = self._analyze(path)
         analysis_s = time.monotonic() - started_at
-        time.sleep(max(0.0, file.changed_at + HOLD_S - time.monotonic()))
+        time.sleep(max(0.0, file.changed_at + SETTLE_S - time.monotonic()))
         # The analysis does not count if the file changed meanwhile, or if its share went away.
         stamp = stamp_of(str(path))
         if not stamp.same_content(file.stamp) or sample(path, stamp.size) != record.samples:

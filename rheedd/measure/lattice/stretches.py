@@ -12,7 +12,7 @@ from rheedd.measure.lattice.spots import Sweep
 
 MIN_FRAMES = 20
 MIN_FLARES = 6
-MIN_TURNED_DEG = 35.0  # less than this holds too few rods to tell one lattice from another
+MIN_FITTED_DEG = 35.0  # less than this holds too few rods to tell one lattice from another
 MIN_STEPS = 25  # of a sweep; with fewer, it has turned less than that
 MAX_STEPS = 640  # of a sweep: about two turns. Over more, a slight change of speed would spoil the fit
 MAX_PAUSE_S = 1.5  # the pattern may seem to stand still for this long in a shadow
@@ -50,7 +50,7 @@ def _fitted(features: Features, likely_rate: LikelyRate, halvings: int) -> Itera
     if found := _fit(features, likely_rate(float(np.median(features.times_s)))):
         start_s, end_s = found.flares.times_s[[0, -1]]
         rate_deg_s = found.fit.line[0]
-        shortest_s = MIN_TURNED_DEG / abs(rate_deg_s) / 2  # the rest may have turned faster
+        shortest_s = MIN_FITTED_DEG / abs(rate_deg_s) / 2  # the rest may have turned faster
         before, after = features.between(-np.inf, start_s), features.between(end_s)
         if max(before.span_s, after.span_s) > shortest_s:  # spots at other speeds have blurred the fit
             found = _fit(features.between(start_s, end_s), rate_deg_s) or found
@@ -72,5 +72,5 @@ def _fit(features: Features, likely_deg_s: float) -> Stretch | None:
             max(features.between(-np.inf, reversal_s), features.between(reversal_s), key=len), likely_deg_s
         )
     flares = time_flares(fit, features)
-    enough = len(flares) >= MIN_FLARES and np.ptp(flares.azimuths_deg) >= MIN_TURNED_DEG
+    enough = len(flares) >= MIN_FLARES and np.ptp(flares.azimuths_deg) >= MIN_FITTED_DEG
     return Stretch(fit, flares) if enough else None

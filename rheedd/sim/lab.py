@@ -15,7 +15,7 @@ WIDTH, HEIGHT = 340, 320
 
 
 @dataclass
-class Chamber:
+class SimulatedLab:
     """azimuth = sign × stage + offset."""
 
     scene: Scene
