@@ -7,6 +7,7 @@ six in ten videos have a screen grabber's timing. Seeds below 2000 were in view 
 """
 
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -62,6 +63,8 @@ def angle_goals(trials: list[Trial]) -> Iterator[Goal]:
     answered = [trial for trial in trials if trial.result.azimuth_deg is not None]
     errors = np.array([trial.error_deg for trial in answered])
     yield Goal("answered", f"{len(answered)} of {len(trials)}", "90%", len(answered) >= 0.9 * len(trials))
+    causes = Counter(trial.result.cause for trial in trials if trial.result.azimuth_deg is None)
+    yield Goal("  refused", ", ".join(f"{count} {cause}" for cause, count in causes.most_common()))
     periods = [(trial.result.period_deg, trial.scene.wafer.surface.period_deg) for trial in answered]
     yield Goal(
         "  with a shorter period than the surface has",

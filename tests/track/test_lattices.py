@@ -134,3 +134,11 @@ def test_a_stretch_between_two_ramps_is_right_at_its_ends():
     truth = motion(0, (2, 40), (6.5, 0), (10, -40), (14.5, 0), acceleration_deg_s2=60)
     segments = analyze_clip(film(truth, 18, 3, "111"), MODEL, "")[0].segments
     assert max(abs(wrap(own.azimuth_deg - truth(own.time_s), own.period_deg)) for own in segments) < 0.5
+
+
+def test_a_rectangular_lattice_with_strong_half_order_streaks_is_never_locked_on_its_other_axis():
+    scene = clear_scene(SEED, "110")
+    surface = Reconstruction(scene.wafer.surface.crystal, 180, ((0.5, 0, 1),))
+    wafer = replace(scene.wafer, surface=surface, extra_rod_strength=0.6)
+    result = analyze_clip(film_scene(replace(scene, wafer=wafer), TURN, 13), MODEL, "")[0]
+    assert abs(wrap(result.azimuth_deg - TURN(result.time_s), result.period_deg)) < 0.3

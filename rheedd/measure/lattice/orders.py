@@ -20,14 +20,14 @@ SUBLATTICES = {"square": (1 + 1j, 2), "hexagonal": (1.5 + 0.75**0.5 * 1j, 2), "r
 MIN_SPACING_PX = 4.0  # closer streaks blur into one another
 FAINT_SHARE = 0.06  # of the strongest rods; fainter ones count as this faint
 LIT_SHARE = 0.15
-CLEARLY_WEAKER = 0.35
+CLEARLY_WEAKER, WEAKER = 0.35, 0.65  # shares of the other rods' strength
 # Natural logarithms of ratios of strength.
 USUAL_SCATTER = 0.2  # between rings of integer-order rods, which multiple scattering makes unequal
 CLASS_SCATTER = 0.1  # between whole classes of them
 STRONGEST_FRACTIONAL, WEAKEST_FRACTIONAL = log(0.95), log(FAINT_SHARE)
 # The angle between integer-order streaks in radians, and the spread of its logarithm, for guns of 10 to
 # 30 keV and surface lattices of 3.8 to 4.6 Å, or 3.1 to 4.6 Å if hexagonal.
-USUAL_ANGLES = {"square": (0.0235, 0.22), "hexagonal": (0.026, 0.28)}
+USUAL_ANGLES = {"square": (0.0235, 0.22), "hexagonal": (0.026, 0.28), "rectangular": (0.0166, 0.22)}
 UNUSUAL_SHARE = 0.04  # of labs have another gun or crystal
 # On a rough surface, integer-order rods break into spots, and fractional ones may then be the stronger.
 ROUGH_SHARE = 0.2
@@ -76,7 +76,7 @@ def integer_orders(reciprocal: ReciprocalMap, geometry: Geometry, zero_log_odds:
     if len(inner) < 2 or inner.min() < MIN_INNER_SHARE * strengths.max():
         return None
     if geometry.lattice == "rectangular":
-        return Orders(factor, certain=True)
+        return Orders(factor, _has_its_own_axes(reciprocal, geometry, factor))
     judged = np.count_nonzero(strengths > FAINT_SHARE * strengths.max()) >= MIN_RINGS
     # Streaks that are far too close for any usual crystal may be fractional at every step.
     too_close = plausibility(geometry, factor) < 2 * UNUSUAL_SHARE < plausibility(geometry, 2 * factor)
@@ -87,6 +87,17 @@ def integer_orders(reciprocal: ReciprocalMap, geometry: Geometry, zero_log_odds:
         and axes_log_odds(factor) >= 0
         and chance(factor, steps[0]) < 1 - SURE
         and chance(factor / steps[0], steps[0]) > SURE,
+    )
+
+
+def _has_its_own_axes(reciprocal: ReciprocalMap, geometry: Geometry, factor: complex) -> bool:
+    """Halving a rectangular lattice's long side, or doubling its short one, swaps its two axes."""
+    vectors = rods(geometry, factor)
+    odd = np.rint((vectors / factor).imag / geometry.spacing_px) % 2 == 1
+    prior = plausibility(geometry, factor) / plausibility(geometry, factor * geometry.aspect)
+    finer = fractional_strength(reciprocal, geometry, (0, 0.5), factor)[0]
+    return (
+        finer < CLEARLY_WEAKER and _share(reciprocal, vectors[~odd], vectors[odd])[0] * prior**0.25 > WEAKER
     )
 
 
@@ -207,7 +218,7 @@ def _fractional_chance(
 
 def plausibility(geometry: Geometry, factor: complex) -> float:
     """Of integer-order streaks so far apart. The Laue circles' curvature makes their spacing an angle."""
-    if geometry.lattice not in USUAL_ANGLES or geometry.distance_px < 0:
+    if geometry.distance_px < 0:
         return 1.0
     usual, spread = USUAL_ANGLES[geometry.lattice]
     angle = geometry.spacing_px * abs(factor) / geometry.distance_px

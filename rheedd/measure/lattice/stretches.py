@@ -1,6 +1,6 @@
 """Lattice fits for all the steady stretches of a recording, which may also rest and change its speed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -34,9 +34,15 @@ def steady_stretches(features: Features, likely_rate: LikelyRate, halvings: int 
     spans = np.split(moving_s, np.flatnonzero(np.diff(moving_s) > MAX_PAUSE_S) + 1)
     parts = [features.between(span[0], span[-1]) for span in spans if len(span)]
     found = [stretch for part in parts for stretch in _within(part, likely_rate, halvings)]
-    if len(parts) > 1 and not found:  # a faint pattern may seem to stand still while it turns
-        return list(_within(features.between(*moving_s[[0, -1]]), likely_rate, 0))
-    return found
+    if len(parts) < 2:
+        return found
+    # A faint pattern may seem to stand still while it turns.
+    return _proven(found) or list(_within(features.between(*moving_s[[0, -1]]), likely_rate, 0))
+
+
+def _proven(stretches: Iterable[Stretch]) -> list[Stretch]:
+    """Of several tries, one may fit by chance, so each must show more."""
+    return [stretch for stretch in stretches if len(stretch.flares) >= 2 * MIN_FLARES]
 
 
 def _within(features: Features, likely_rate: LikelyRate, halvings: int) -> Iterator[Stretch]:
@@ -59,9 +65,7 @@ def _fitted(features: Features, likely_rate: LikelyRate, halvings: int) -> Itera
         yield from _within(after, likely_rate, halvings - 1) if after.span_s > shortest_s else ()
     elif halvings > 0:
         for half in (features[: len(features) // 2], features[len(features) // 2 :]):
-            # Of several tries, one may fit by chance, so each must show more.
-            found_in_half = _within(half, likely_rate, halvings - 1)
-            yield from (own for own in found_in_half if len(own.flares) >= 2 * MIN_FLARES)
+            yield from _proven(_within(half, likely_rate, halvings - 1))
 
 
 def _fit(features: Features, likely_deg_s: float) -> Stretch | None:
