@@ -41,8 +41,8 @@ def find_palette(rgb: Levels) -> str | None:
     """The palette that these colours, from 0 to 1, come from; None for a plain or tinted picture."""
     colours = rgb.reshape(-1, 3)
     colours = colours[np.linspace(0, len(colours) - 1, SAMPLED_PIXELS).astype(int)]
-    # The shades of one tint lie on a straight line, which is the colours' first principal component.
-    off_line = float(np.linalg.norm(np.linalg.svd(colours - colours.mean(axis=0), compute_uv=False)[1:]))
+    # The shades of one tint lie on a straight line from black, which is the first singular vector.
+    off_line = float(np.linalg.norm(np.linalg.svd(colours, compute_uv=False)[1:]))
     off_tint = off_line / len(colours) ** 0.5
     if off_tint < MIN_ADVANTAGE * CODEC_ERROR:
         return None
