@@ -1,12 +1,13 @@
 """Turns of one simulated wafer: its mounting, reconstruction, strain and offcut. Fails on a missed goal.
 
-    python -m benchmarks.surfaces [--wafers 100] [--first 2000]
+    python -m benchmarks.surfaces [--wafers 100] [--first 2100]
 
 Each wafer is in a well-aligned chamber of its own, and is seen again with another reconstruction, a strain of
 up to 3%, and another speed and start. It is then seen once more, either remounted or slipped by 2° to 20° in
 its holder. The frames are uncompressed; every second wafer has a screen grabber's timing.
 """
 
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -107,7 +108,7 @@ def moved(scene: Scene, by_deg: float) -> Scene:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--wafers", type=int, default=100)
-    parser.add_argument("--first", type=int, default=2000, help="seed")
+    parser.add_argument("--first", type=int, default=2100, help="seed")
     options, model = parser.parse_args(), Model()
     turns, names, same, mistaken, strains, jumps = [], [], [], [], [], []
     for seed in range(options.first, options.first + options.wafers):
@@ -127,6 +128,15 @@ def main() -> None:
         names += [(first.reconstruction, early), (second.reconstruction, late)]
         same.append(first.mounting is not None and first.mounting == second.mounting)
         mistaken.append(third.mounting is not None and third.mounting in (first.mounting, second.mounting))
+        if mistaken[-1] or not same[-1]:
+            print(
+                seed,
+                early,
+                late,
+                f"{by_deg:.1f}°",
+                [(own.cause, own.mounting) for own, *_ in seen],
+                file=sys.stderr,
+            )
         if same[-1]:
             zeros_deg = [result.map_deg - truth(result.time_s) for result, _, truth in seen[:2]]
             jumps.append(abs(wrap(zeros_deg[1] - zeros_deg[0], 360)))

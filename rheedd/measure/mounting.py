@@ -22,6 +22,7 @@ DARK_SHARE = 0.15  # of the usual brightness; added before the logarithm
 MIN_CONTRAST = 0.004  # root mean square, of the logarithm; less may be noise or drift
 SAME, OTHER = 0.85, 0.75  # correlations; in 100 simulated pairs, true ones were above and others below
 MAX_SHIFT_DEG = 0.6  # between the signatures of one mounting, as closely as they can be placed
+OFFCUT_MARGIN = 0.1  # a correlation; with no offcut, those at all equivalent axes are this close to 0
 MAX_SLIP_DEG = 5.0  # after more, it may as well be the next wafer in the same holder
 
 
@@ -59,13 +60,18 @@ def compare(new: WaferMap, old: WaferMap) -> Comparison:
     half_deg = new.symmetry_deg / 2
     slip_deg = wrap(float(shifts_deg[best]), half_deg)
     shift_deg = float(shifts_deg[best] - slip_deg)
-    # Integer-order streaks outlast any reconstruction, so they show a crystal that has turned by that half.
-    turned = new.likeness(old, shift_deg) < max(
-        new.likeness(old, shift_deg + own) for own in (-half_deg, half_deg)
-    )
-    if turned or abs(slip_deg) > MAX_SLIP_DEG:
+    if abs(slip_deg) > MAX_SLIP_DEG or _crystal_turned(new, old, shift_deg):
         return Comparison("other")
     return Comparison("same" if abs(slip_deg) < MAX_SHIFT_DEG else "slipped", shift_deg)
+
+
+def _crystal_turned(new: WaferMap, old: WaferMap, shift_deg: float) -> bool:
+    """Whether the crystal has turned by whole mirror planes, in a holder that looks as it did."""
+    symmetry_deg = new.symmetry_deg
+    # Integer-order streaks outlast any reconstruction, and so does the offcut.
+    between, on_axes = (new.likeness(old, shift_deg + own) for own in (symmetry_deg / 2, 0))
+    own, *others = (new.likeness(old, shift_deg + by, odd=True) for by in np.arange(0, 360, symmetry_deg))
+    return between > on_axes or max(others) > own + OFFCUT_MARGIN
 
 
 def _signature(wafer_map: WaferMap) -> np.ndarray:

@@ -124,10 +124,15 @@ class WaferMap:
         views = views[views.sigmas_deg <= WORSE * np.hypot(best_deg, bias_deg)]
         return replace(self, views=views.binned(), bias_deg=bias_deg)
 
-    def likeness(self, other: Self, shift_deg: float) -> float:
-        """The mean correlation of two maps' streaks, once that is added to this one's azimuths."""
-        own = np.roll(self._index.pictures, round(shift_deg), axis=0)
-        return float(np.vdot(own, other._index.pictures)) / len(GRID)
+    def likeness(self, other: Self, shift_deg: float, *, odd: bool = False) -> float:
+        """The correlation of two maps' streaks, once that is added to this one's azimuths.
+
+        With `odd`, it is that of what differs half a turn on, which comes from offcut and wobble.
+        """
+        own, theirs = np.roll(self._index.pictures, round(shift_deg), axis=0), other._index.pictures
+        if odd:
+            own, theirs = (each[:180] - each[180:] for each in (own, theirs))
+        return float(np.vdot(own, theirs) / (np.linalg.norm(own) * np.linalg.norm(theirs) + 1e-9))
 
     def match(self, frames: Features | Views) -> Matches:
         parts = [self._match(frames[start : start + BATCH]) for start in range(0, len(frames), BATCH)]

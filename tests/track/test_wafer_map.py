@@ -48,7 +48,7 @@ def test_zero_and_the_mounting_outlast_a_new_reconstruction_and_strain(surface):
     assert (state.reconstruction, state.strain_percent) == (surface, pytest.approx(2, abs=0.15))
 
 
-@pytest.mark.parametrize("by_deg", [3, 45, 70])
+@pytest.mark.parametrize("by_deg", [3, 45, 70, 90])
 def test_a_wafer_that_slipped_or_was_remounted_is_another_mounting(by_deg):
     wafer = SCENE.wafer
     scene = changed(holder_deg=wafer.holder_deg + by_deg, flake_deg=wafer.flake_deg + by_deg)
