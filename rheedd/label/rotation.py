@@ -14,7 +14,7 @@ from rheedd.track.trajectory import Trajectory
 from rheedd.track.verdict import SIGMAS_95
 
 MIN_PICTURES = 30
-MAX_UNSEEN_DEG = 15.0  # a video may start or end with this much rotation unseen, as in a holder's shadow
+MAX_UNSEEN_DEG = 25.0  # a video may start or end with this much rotation unseen, as in a holder's shadow
 RPM_TOLERANCE = 0.12
 PERIODS_FOR_LATTICE = {"hexagonal": (60, 120), "square": (90, 180), "rectangular": (180,)}
 

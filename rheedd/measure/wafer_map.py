@@ -13,7 +13,7 @@ import numpy as np
 from rheedd.angles import wrap
 from rheedd.measure.columns import Columns, Doubles, Floats, Mask
 from rheedd.measure.features import BATCH, Features, Streaks
-from rheedd.measure.map_index import GRID, KERNEL_DEG, MAX_SIGMA_DEG, MapIndex
+from rheedd.measure.map_index import FLOOR_DEG, GRID, MAX_SIGMA_DEG, MapIndex
 from rheedd.surfaces import Lattice
 
 BIN_DEG = 1.0  # the map keeps the mean of the frames in each such bin
@@ -32,6 +32,16 @@ class Views(Columns):
     thumbnails: Floats
     azimuths_deg: Doubles
     sigmas_deg: Doubles
+
+    def best(self) -> Self:
+        """Without the frames that were placed much less closely than one beside them."""
+        bins, best_deg = (
+            (self.azimuths_deg % 360 // BIN_DEG).astype(np.intp) % len(GRID),
+            np.full(len(GRID), np.inf),
+        )
+        np.minimum.at(best_deg, bins, self.sigmas_deg)
+        beside_deg = np.min([np.roll(best_deg, by) for by in range(-2, 3)], axis=0)[bins]
+        return self[self.sigmas_deg <= WORSE * np.hypot(beside_deg, FLOOR_DEG)]
 
     def binned(self) -> Self:
         """The mean of the frames in each bin, by growing azimuth from 0 to 360. Times are then unordered."""
@@ -120,9 +130,7 @@ class WaferMap:
         views = Views.joined(
             [old, replace(new, sigmas_deg=np.maximum(new.sigmas_deg, own.bias_deg - bias_deg))]
         )
-        best_deg = np.where(_apart_deg(views, views) < KERNEL_DEG[0], views.sigmas_deg, np.inf).min(axis=1)
-        views = views[views.sigmas_deg <= WORSE * np.hypot(best_deg, bias_deg)]
-        return replace(self, views=views.binned(), bias_deg=bias_deg)
+        return replace(self, views=views.best().binned(), bias_deg=bias_deg)
 
     def likeness(self, other: Self, shift_deg: float, *, odd: bool = False) -> float:
         """The correlation of two maps' streaks, once that is added to this one's azimuths.

@@ -14,6 +14,7 @@ from rheedd.track.motion import USUAL_DEG_S2, Mode
 MAX_BRIDGE_DEG = 45.0  # of steady rotation between two measurements, as through a shadow
 MAX_EDGE_DEG, MAX_EDGE_S = 12.0, 2.0  # from the first or last measurement to the end of a recording
 MIN_TURNED_DEG = 12.0  # less than this could be chance, on a picture that the network does not know
+MAX_BEYOND_S = 0.06  # a stretch of rotation is given out to one frame beyond its measurements
 MIN_REST_S = 0.5  # a shorter halt may be a reversal
 
 
@@ -28,13 +29,14 @@ class Trajectory(Columns):
     modes: Numbers
     stretches: Numbers  # rises at each change of speed
     runs_s: Doubles  # when the wafer was last lost; within one run, azimuths are continuous
+    beyond_s: Doubles  # how long before the first measurement, or after the last
 
     @classmethod
     def along(cls, path: Path, times_s: Doubles) -> Self:
         numbers = np.cumsum(path.changes.astype(np.intp))
         path, numbers = path[path.fitting], numbers[path.fitting]
         if not len(path):
-            return cls(*(np.empty(0, own) for own in (float,) * 5 + (np.intp, np.intp, float)))
+            return cls(*(np.empty(0, own) for own in (float,) * 5 + (np.intp, np.intp, float, float)))
         following = np.searchsorted(path.times_s, times_s - 1e-6)
         before, after = (following - 1).clip(0), following.clip(max=len(path) - 1)
         since_s, until_s = times_s - path.times_s[before], times_s - path.times_s[after]
@@ -56,11 +58,13 @@ class Trajectory(Columns):
         unseen_s = np.minimum(np.abs(since_s), np.abs(until_s))
         between = (numbers[before] != numbers[after]) & (unseen_s > 1e-5)  # two stretches, and in neither
         modes = np.where(between, Mode.RAMP, path.modes[nearest])
+        # Beyond the first and the last measurement, a turning stage may be on a ramp that nothing shows.
+        may_ramp = (modes == Mode.RAMP) | ((gaps_s == 0) & (modes != Mode.REST))
         sigmas_deg = np.linalg.norm(
             [
                 blend(path.sigmas_deg[before], path.sigmas_deg[after]),
                 path.rate_sigmas_deg_s[nearest] * unseen_s * (gaps_s == 0),
-                (modes == Mode.RAMP) * USUAL_DEG_S2 * unseen_s**2 / 2,
+                may_ramp * USUAL_DEG_S2 * unseen_s**2 / 2,
             ],
             axis=0,
         )
@@ -78,6 +82,7 @@ class Trajectory(Columns):
             modes,
             np.where(between, 2 * numbers[after] - 1, 2 * numbers[nearest]),
             path.run_starts_s[nearest],
+            unseen_s * (gaps_s == 0),
         )
         return whole[(unseen_s < 1e-5) | np.where(gaps_s > 0, bridged, edge)]
 
@@ -91,10 +96,10 @@ class Trajectory(Columns):
     def steady(self) -> Iterator[Self]:
         """The stretches at rest or at one speed that are long enough to mean something."""
         for part in self._split(self.stretches):
-            if (part.modes[0] == Mode.REST if part.span_s >= min(MIN_REST_S, self.span_s) else False) or (
-                part.turning[0] and np.ptp(part.azimuths_deg) >= MIN_TURNED_DEG
-            ):
+            if part.modes[0] == Mode.REST and part.span_s >= min(MIN_REST_S, self.span_s):
                 yield part
+            elif part.turning[0] and np.ptp(part.azimuths_deg) >= MIN_TURNED_DEG:
+                yield part[part.beyond_s < MAX_BEYOND_S]
 
     def at(self, times_s: Doubles) -> Doubles:
         """NaN outside its span."""

@@ -142,3 +142,11 @@ def test_a_rectangular_lattice_with_strong_half_order_streaks_is_never_locked_on
     wafer = replace(scene.wafer, surface=surface, extra_rod_strength=0.6)
     result = analyze_clip(film_scene(replace(scene, wafer=wafer), TURN, 13), MODEL, "")[0]
     assert abs(wrap(result.azimuth_deg - TURN(result.time_s), result.period_deg)) < 0.3
+
+
+@pytest.mark.parametrize("start_s", [0.01, 0.3])
+def test_a_recording_that_starts_with_the_motor_is_right_from_its_first_angle(start_s):
+    truth = motion(190, (start_s, -12))
+    result, details = analyze_clip(film(truth, 34, 46, "perovskite"), MODEL, "", use_network=False)
+    assert abs(wrap(result.azimuth_deg - truth(result.time_s), 90)) < 0.25
+    assert np.nanmax(np.abs(wrap(details.track.azimuths_deg - [*map(truth, details.track.times_s)], 90))) < 1

@@ -100,7 +100,10 @@ def time_flares(fit: LatticeFit, features: Features) -> Flares:
     dimmed = np.interp(around_s, features.times_s, deepest_dimming(features)).max(axis=0)
     sigmas_deg = np.hypot(sigmas_deg, SHADOW_SIGMA_DEG * dimmed)
     # At either end a stray may lie on a ramp, and nothing beyond it would show that.
-    sound = np.flatnonzero(strays_deg <= STRAY_SIGMAS * sigmas_deg)
+    # So may a flare that is far from the next, and has fitted by chance.
+    apart_deg = np.diff(line_deg, prepend=-np.inf, append=np.inf)
+    lone = np.minimum(apart_deg[:-1], apart_deg[1:]) > 2 * np.median(apart_deg)
+    sound = np.flatnonzero((strays_deg <= STRAY_SIGMAS * sigmas_deg) & ~lone)
     columns = line_deg + errors_deg, np.maximum(sigmas_deg, strays_deg / 2), np.full(len(times_s), bias_deg)
     return Flares.joined(
         [Flares(times_s, *columns)[sound.min(initial=len(times_s)) : sound.max(initial=0) + 1]]
