@@ -13,7 +13,7 @@ import numpy as np
 from rheedd.angles import wrap
 from rheedd.measure.columns import Columns, Doubles, Floats, Mask
 from rheedd.measure.features import BATCH, Features, Streaks
-from rheedd.measure.map_index import FLOOR_DEG, GRID, MAX_SIGMA_DEG, MapIndex
+from rheedd.measure.map_index import GRID, MAX_SIGMA_DEG, MapIndex
 from rheedd.surfaces import Lattice
 
 BIN_DEG = 1.0  # the map keeps the mean of the frames in each such bin
@@ -33,15 +33,15 @@ class Views(Columns):
     azimuths_deg: Doubles
     sigmas_deg: Doubles
 
-    def best(self) -> Self:
-        """Without the frames that were placed much less closely than one beside them."""
+    def best(self, floor_deg: float) -> Self:
+        """Without the frames that were placed much less closely than one beside them, or than that."""
         bins, best_deg = (
             (self.azimuths_deg % 360 // BIN_DEG).astype(np.intp) % len(GRID),
             np.full(len(GRID), np.inf),
         )
         np.minimum.at(best_deg, bins, self.sigmas_deg)
         beside_deg = np.min([np.roll(best_deg, by) for by in range(-2, 3)], axis=0)[bins]
-        return self[self.sigmas_deg <= WORSE * np.hypot(beside_deg, FLOOR_DEG)]
+        return self[self.sigmas_deg <= WORSE * np.hypot(beside_deg, floor_deg)]
 
     def binned(self) -> Self:
         """The mean of the frames in each bin, by growing azimuth from 0 to 360. Times are then unordered."""
@@ -130,7 +130,7 @@ class WaferMap:
         views = Views.joined(
             [old, replace(new, sigmas_deg=np.maximum(new.sigmas_deg, own.bias_deg - bias_deg))]
         )
-        return replace(self, views=views.best().binned(), bias_deg=bias_deg)
+        return replace(self, views=views.best(bias_deg).binned(), bias_deg=bias_deg)
 
     def likeness(self, other: Self, shift_deg: float, *, odd: bool = False) -> float:
         """The correlation of two maps' streaks, once that is added to this one's azimuths.

@@ -49,7 +49,7 @@ def own_map(features: Features, main: Run, evidence: Evidence, moves: Moves | No
         run.times_s, features.streaks[rows], thumbnails, shown_deg + main.name.shift_deg, sigmas_deg
     )
     return WaferMap(
-        views.best().binned(),
+        views.best(SHADOW_SIGMA_DEG / 2).binned(),
         evidence.lattice,
         SYMMETRIES_DEG[evidence.lattice] if evidence.lattice else evidence.modulus_deg,
         main.name.period_deg,
