@@ -23,6 +23,7 @@ MIN_CONTRAST = 0.004  # root mean square, of the logarithm; less may be noise or
 SAME, OTHER = 0.85, 0.75  # correlations; in 100 simulated pairs, true ones were above and others below
 MAX_SHIFT_DEG = 0.6  # between the signatures of one mounting, as closely as they can be placed
 OFFCUT_MARGIN = 0.1  # a correlation; with no offcut, those at all equivalent axes are this close to 0
+MAX_DIMMING = 0.3  # of the logarithm; the shallowest shadows dim by more, and drift by less
 MAX_SLIP_DEG = 5.0  # after more, it may as well be the next wafer in the same holder
 
 
@@ -63,6 +64,13 @@ def compare(new: WaferMap, old: WaferMap) -> Comparison:
     if abs(slip_deg) > MAX_SLIP_DEG or _crystal_turned(new, old, shift_deg):
         return Comparison("other")
     return Comparison("same" if abs(slip_deg) < MAX_SHIFT_DEG else "slipped", shift_deg)
+
+
+def same_shadows(part: WaferMap, whole: WaferMap) -> bool:
+    """For part of a turn whose streaks match the whole map. After a slip, its shadows do not."""
+    own, theirs = (np.log(each.views.thumbnails.mean(axis=(1, 2)) + DARK_SHARE) for each in (part, whole))
+    apart = np.abs(own - np.interp(part.views.azimuths_deg, whole.views.azimuths_deg, theirs, period=360))
+    return bool(np.percentile(apart, 98) < MAX_DIMMING)
 
 
 def _crystal_turned(new: WaferMap, old: WaferMap, shift_deg: float) -> bool:

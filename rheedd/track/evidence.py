@@ -229,7 +229,7 @@ def _on_network_scale(stretch: Stretch, known: list[Trajectory], info: ModelInfo
         return None
     if not len(apart_deg):
         return stretch
-    step_deg = SYMMETRIES_DEG[fit.geometry.lattice] / (1 if info.bundled and fit.certain else 2)
+    step_deg = SYMMETRIES_DEG[fit.geometry.lattice] / (1 if info.bundled else 2)
     shifts_deg = np.arange(0, info.period_deg / 2, step_deg)
     misses_deg = np.median(np.abs(wrap(apart_deg - shifts_deg[:, None], info.period_deg / 2)), axis=1)
     if misses_deg.min() > 2 * AGREES_DEG:

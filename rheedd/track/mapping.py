@@ -95,7 +95,8 @@ def _shift_by_matches(own: WaferMap, stored: WaferMap | None) -> float | None:
         replace(some, times_s=np.arange(float(len(some))))
     )  # so that they keep their order
     name = name_from_matches(some.azimuths_deg, matches, stored) if matches.recognised() else None
-    return name.shift_deg if name and name.on_map else None
+    seen = name and name.on_map and mounting.same_shadows(own.turned(name.shift_deg), stored)
+    return name.shift_deg if name and seen else None
 
 
 def _new_id(wafer_map: WaferMap) -> str | None:

@@ -131,3 +131,9 @@ def test_a_parked_start_is_seen_at_rest_before_a_quick_turn(rpm):
     truth = motion(33, (2, 6 * rpm))
     rest, *_ = analyze_clip(film_scene(SCENE, truth, 5 + 80 / rpm), MODEL, "")[0].segments
     assert (rest.time_s, rest.rate_deg_s) == (0, 0) and abs(wrap(rest.azimuth_deg - 33, 180)) < 0.25
+
+
+@pytest.mark.parametrize("by_deg", [0, 15])
+def test_part_of_a_turn_keeps_the_mounting_only_if_its_shadows_have_not_moved(by_deg):
+    result = after_it(changed(holder_deg=SCENE.wafer.holder_deg + by_deg), LATER, 9)[0]
+    assert (result.mounting == first_turn()[0].mounting) == (by_deg == 0)
