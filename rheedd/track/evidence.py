@@ -102,6 +102,9 @@ class Evidence:
                 shifts_deg.add(0.0 if apart_deg < period_deg / 4 else period_deg / 2)
         if len(shifts_deg) == 1:
             return Name(shifts_deg.pop() or 0.0, period_deg)
+        # With no half-order streaks to go by, the network is misled by the same strong c(2×2) as the fit.
+        if own and len(sure) and self.info.bundled and not any(fit.certain for fit, _ in own):
+            return Name(0.0, self.modulus_deg / 2)
         return Name(0.0, self.modulus_deg) if own or np.ptp(run.azimuths_deg) >= MIN_UNCONFIRMED_DEG else None
 
 
