@@ -10,6 +10,7 @@ from rheedd.angles import wrap
 from rheedd.measure.model import Model
 from rheedd.sim.crystal import ZINC_BLENDE_001, Reconstruction
 from rheedd.sim.scene import clear_scene
+from rheedd.sim.variety import any_scene
 from rheedd.track.recording import analyze_clip
 from rheedd.track.surface import surface_state
 from rheedd.track.tracker import Tracker
@@ -150,3 +151,12 @@ def test_a_recording_that_starts_with_the_motor_is_right_from_its_first_angle(st
     result, details = analyze_clip(film(truth, 34, 46, "perovskite"), MODEL, "", use_network=False)
     assert abs(wrap(result.azimuth_deg - truth(result.time_s), 90)) < 0.25
     assert np.nanmax(np.abs(wrap(details.track.azimuths_deg - [*map(truth, details.track.times_s)], 90))) < 1
+
+
+def test_a_strong_c2x2_with_no_kikuchi_bands_is_not_placed_on_its_diagonal():
+    """Nothing then tells it from a 1×1 surface that is turned by 45°, and the network takes it for one."""
+    result = analyze_clip(film_scene(any_scene(2594)[1], TURN, 13), MODEL, "")[0]
+    assert (
+        result.azimuth_deg is None
+        or abs(wrap(result.azimuth_deg - TURN(result.time_s), result.period_deg)) < 1
+    )
