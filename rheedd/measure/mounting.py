@@ -20,7 +20,7 @@ HARMONICS = np.arange(1, 46, 2)
 UNIQUE = HARMONICS % 3 != 0
 DARK_SHARE = 0.15  # of the usual brightness; added before the logarithm
 MIN_CONTRAST = 0.004  # root mean square, of the logarithm; less may be noise or drift
-SAME, OTHER = 0.85, 0.75  # correlations; in 100 simulated pairs, true ones were above and others below
+SAME, OTHER = 0.85, 0.75  # correlations; between the two, the pictures cannot tell
 MAX_SHIFT_DEG = 0.6  # between the signatures of one mounting, as closely as they can be placed
 OFFCUT_MARGIN = 0.1  # a correlation; with no offcut, those at all equivalent axes are this close to 0
 MAX_DIMMING = 0.3  # of the logarithm; the shallowest shadows dim by more, and drift by less

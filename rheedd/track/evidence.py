@@ -28,7 +28,7 @@ MIN_UNCONFIRMED_DEG = 60.0  # with no streaks to name an axis, another lattice c
 OUTPUTS_BESIDE_FLARES = 3  # one in this many is used, which saves time
 FLARE_DRIFT_SHARE = 1.2  # of their bias: offcut and a codec shift the flares by more in some parts of a turn
 MAX_FLARE_DRIFT_DEG = 0.09  # a larger bias is a codec's lag, which stays the same
-SECONDING_LOG_ODDS = 2.0  # on tuning seeds, the axis network was never this sure of a wrong axis
+CONFIRMING_LOG_ODDS = 2.0  # on tuning seeds, the axis network was never this sure of a wrong axis
 WHOLE_SHARE = 0.8  # of the time: a stretch this long shows the grabber's timing for all frames
 
 
@@ -176,7 +176,7 @@ def gather(
         # Where the network saw nothing, only streaks that are sure of their zero can join it.
         seen = [own for own in stretches if len(_apart_deg(own, known)) or (info.bundled and own.fit.certain)]
         aligned = [_on_network_scale(stretch, known, info) for stretch in seen]
-        agreeing = [_seconded(stretch, features) for stretch in aligned if stretch]
+        agreeing = [_confirmed_by_axis_network(stretch, features) for stretch in aligned if stretch]
         return Evidence(
             info, sure, agreeing, lattice, info.period_deg / 2, age, scatter, len(agreeing) < len(aligned)
         )
@@ -242,12 +242,12 @@ def _on_network_scale(stretch: Stretch, known: list[Trajectory], info: ModelInfo
     return Stretch(fit, replace(flares, azimuths_deg=flares.azimuths_deg + shifts_deg[misses_deg.argmin()]))
 
 
-def _seconded(stretch: Stretch, features: Features) -> Stretch:
+def _confirmed_by_axis_network(stretch: Stretch, features: Features) -> Stretch:
     """Where the streaks leave the axes in doubt, the two networks settle them if they agree."""
     fit, flares = stretch
     if fit.certain or len(flares) < 2:
         return stretch
     frames = features.between(*flares.times_s[[0, -1]])
     azimuths_deg = np.interp(frames.times_s, flares.times_s, flares.azimuths_deg)
-    agreed = zero_log_odds(frames, azimuths_deg, fit.geometry.lattice) > SECONDING_LOG_ODDS
+    agreed = zero_log_odds(frames, azimuths_deg, fit.geometry.lattice) > CONFIRMING_LOG_ODDS
     return Stretch(replace(fit, certain=agreed), flares)

@@ -91,9 +91,8 @@ def _shift_by_matches(own: WaferMap, stored: WaferMap | None) -> float | None:
     if own.whole or stored is None or stored.lattice != own.lattice:
         return None
     some = own.views[:: 1 + len(own.views) // 100]
-    matches = stored.match(
-        replace(some, times_s=np.arange(float(len(some))))
-    )  # so that they keep their order
+    # Matches come back in order of time, so rising times keep them in the order of these frames.
+    matches = stored.match(replace(some, times_s=np.arange(float(len(some)))))
     name = name_from_matches(some.azimuths_deg, matches, stored) if matches.recognised() else None
     seen = name and name.on_map and mounting.same_shadows(own.turned(name.shift_deg), stored)
     return name.shift_deg if name and seen else None

@@ -1,6 +1,7 @@
 """Frames become a named trajectory and a wafer map. Recordings, live frames and labels all come through here.
 
-0. Equal moves with halts between them are first re-timed as one steady rotation.
+Equal moves with halts between them are first re-timed as one steady rotation. Then:
+
 1. The network and the lattice fit give measurements, and the estimator smooths them.
 2. The frames of steady rotation become a map. If they show the wafer of the map in hand, they refresh that
    one and take over its zero; otherwise the streaks name the zero.
