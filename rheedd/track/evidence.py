@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rheedd.angles import wrap
-from rheedd.measure.axis_network import zero_log_odds
 from rheedd.measure.columns import Doubles, Mask
 from rheedd.measure.features import Features
 from rheedd.measure.frame_age import FrameAge, fitted_age, unknown_age
@@ -17,7 +16,7 @@ from rheedd.measure.shadows import shadowed
 from rheedd.surfaces import SYMMETRIES_DEG, Lattice
 from rheedd.track.filter import Filter
 from rheedd.track.motion import Measurements, Source
-from rheedd.track.naming import AGREES_DEG, Name, network_shift_deg
+from rheedd.track.naming import AGREES_DEG, Name, name_without_half_orders, network_shift_deg
 from rheedd.track.trajectory import Trajectory
 
 MIN_SURE_SHARE = 0.4  # of the outputs; on a surface that the network does not know, fewer are sure
@@ -104,10 +103,11 @@ class Evidence:
                 shifts_deg.add(0.0 if apart_deg < period_deg / 4 else period_deg / 2)
         if len(shifts_deg) == 1:
             return Name(shifts_deg.pop() or 0.0, period_deg)
-        # With no half-order streaks to go by, the network is misled by the same strong c(2×2) as the fit.
-        if own and len(sure) and self.info.bundled and not any(fit.certain for fit, _ in own):
-            return Name(0.0, self.modulus_deg / 2)
-        return Name(0.0, self.modulus_deg) if own or np.ptp(run.azimuths_deg) >= MIN_UNCONFIRMED_DEG else None
+        if not own and np.ptp(run.azimuths_deg) < MIN_UNCONFIRMED_DEG:
+            return None
+        if len(self.outputs):
+            return name_without_half_orders(self.info, confirmed=any(fit.certain for fit, _ in own))
+        return Name(0.0, self.modulus_deg)
 
 
 def network_measurements(sure: NetworkOutputs, info: ModelInfo) -> Measurements:
@@ -176,7 +176,7 @@ def gather(
         # Where the network saw nothing, only streaks that are sure of their zero can join it.
         seen = [own for own in stretches if len(_apart_deg(own, known)) or (info.bundled and own.fit.certain)]
         aligned = [_on_network_scale(stretch, known, info) for stretch in seen]
-        agreeing = [_confirmed_by_axis_network(stretch, features) for stretch in aligned if stretch]
+        agreeing = [stretch for stretch in aligned if stretch]
         return Evidence(
             info, sure, agreeing, lattice, info.period_deg / 2, age, scatter, len(agreeing) < len(aligned)
         )
@@ -239,15 +239,8 @@ def _on_network_scale(stretch: Stretch, known: list[Trajectory], info: ModelInfo
     misses_deg = np.median(np.abs(wrap(apart_deg - shifts_deg[:, None], info.period_deg / 2)), axis=1)
     if misses_deg.min() > 2 * AGREES_DEG:
         return None
-    return Stretch(fit, replace(flares, azimuths_deg=flares.azimuths_deg + shifts_deg[misses_deg.argmin()]))
-
-
-def _confirmed_by_axis_network(stretch: Stretch, features: Features) -> Stretch:
-    """Where the streaks leave the axes in doubt, the two networks settle them if they agree."""
-    fit, flares = stretch
-    if fit.certain or len(flares) < 2:
-        return stretch
-    frames = features.between(*flares.times_s[[0, -1]])
-    azimuths_deg = np.interp(frames.times_s, flares.times_s, flares.azimuths_deg)
-    agreed = zero_log_odds(frames, azimuths_deg, fit.geometry.lattice) > CONFIRMING_LOG_ODDS
-    return Stretch(replace(fit, certain=agreed), flares)
+    shift_deg = float(shifts_deg[misses_deg.argmin()])
+    # Where the streaks leave the axes in doubt, the two networks settle them if they agree.
+    if (-fit.axes_log_odds if shift_deg else fit.axes_log_odds) > CONFIRMING_LOG_ODDS:
+        fit = replace(fit, certain=True)
+    return Stretch(fit, replace(flares, azimuths_deg=flares.azimuths_deg + shift_deg))

@@ -6,10 +6,17 @@ import numpy as np
 
 from rheedd.angles import wrap
 from rheedd.measure.columns import Doubles
+from rheedd.measure.model import ModelInfo
 from rheedd.measure.network import NetworkOutputs
 from rheedd.measure.wafer_map import Matches, WaferMap
 from rheedd.track.evidence import MIN_AGREEING_SHARE, MIN_OUTPUTS, MIN_UNCONFIRMED_DEG
-from rheedd.track.naming import AGREES_DEG, Name, name_from_matches, network_shift_deg
+from rheedd.track.naming import (
+    AGREES_DEG,
+    Name,
+    name_from_matches,
+    name_without_half_orders,
+    network_shift_deg,
+)
 from rheedd.track.trajectory import MIN_TURNED_DEG
 
 MIN_MATCHES = 5  # in a row, so that no single odd frame names an axis
@@ -24,8 +31,8 @@ MAX_RUNS = 4  # a few wild frames only seem to end a run, so the names of earlie
 class LiveNames:
     """Each name belongs to one run: frames through which the estimator never lost the wafer."""
 
-    def __init__(self, period_deg: float) -> None:
-        self._period_deg, self._run_s = period_deg, -np.inf
+    def __init__(self, info: ModelInfo) -> None:
+        self._info, self._period_deg, self._run_s = info, info.period_deg, -np.inf
         self._names: dict[float, Name] = {}  # by the start of the run
         # Each measurement is kept with its run and with the estimator's azimuth at its time.
         self._matches: deque[tuple[Matches, float, float]] = deque(maxlen=4 * MIN_MATCHES)
@@ -108,4 +115,6 @@ class LiveNames:
         shift_deg = network_shift_deg(azimuths_deg[agreeing], outputs[agreeing], self._period_deg, ease=ease)
         if shift_deg is not None:
             return Name(shift_deg, self._period_deg)
-        return Name(0.0, half_deg) if held or turned_deg >= MIN_UNCONFIRMED_DEG else None
+        if not held and turned_deg < MIN_UNCONFIRMED_DEG:
+            return None
+        return name_without_half_orders(self._info, confirmed=bool(held and held.period_deg >= half_deg))

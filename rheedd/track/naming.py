@@ -10,6 +10,7 @@ import numpy as np
 
 from rheedd.angles import wrap
 from rheedd.measure.columns import Doubles
+from rheedd.measure.model import ModelInfo
 from rheedd.measure.network import NetworkOutputs
 from rheedd.measure.wafer_map import Matches, WaferMap
 from rheedd.track.trajectory import Trajectory
@@ -68,6 +69,14 @@ def network_shift_deg(
     if ease * abs(means.mean()) < MIN_MEAN_LOG_ODDS:
         return None
     return 0.0 if this > other else period_deg / 2
+
+
+def name_without_half_orders(info: ModelInfo, *, confirmed: bool) -> Name:
+    """For a wafer that the network follows. Other evidence may have `confirmed` its axes.
+
+    To the bundled model, a strong c(2×2) looks like a plain lattice that is turned by 45°.
+    """
+    return Name(0.0, info.period_deg / (2 if confirmed or not info.bundled else 4))
 
 
 def name_from_matches(azimuths_deg: Doubles, matches: Matches, wafer_map: WaferMap) -> Name | None:

@@ -98,7 +98,7 @@ class Tracker:
         self._screen, self._history, self._known = PictureState(), History(), _Knowledge()
         self._filter, self._names = (
             Filter(self._info.calibration.bias_deg / 2),
-            LiveNames(self._info.period_deg),
+            LiveNames(self._info),
         )
         self._solving: tuple[Future[Solved], list[Observation]] | None = None  # with the frames since
         self._belief = self._filter.belief(-inf)

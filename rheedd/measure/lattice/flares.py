@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rheedd.measure.columns import Columns, Doubles
+from rheedd.measure.columns import Columns, Doubles, Mask
 from rheedd.measure.features import Features
 from rheedd.measure.lattice.geometry import SPOTS_AS_ONE
 from rheedd.measure.lattice.search import LatticeFit
@@ -18,16 +18,18 @@ MERGED_DEG = 3.0  # flares within this much rotation become one measurement
 # Over these sectors, the share of spots that fit shows whether the rotation was as the fit supposed.
 SECTORS, SECTOR_DEG = 5, 5.0
 MIN_SUPPORT = 0.4  # of the best such share
+CELL_STEPS = 12  # along each side of the unit cell, so that half, third and quarter orders fall on a step
+CROWDED = 3.0  # times as many spots as an even spread would put in one place
 FLARE_REACH_DEG = 6.0  # from its peak to where it has faded
 LAG_SIGMAS = 2.0  # a lag of this many standard errors counts half
 COMMON_LAG = 0.6  # of the mean lag: all flares come this much later still, which no fit can see
 STRAY_SIGMAS = 3.0
 NEIGHBOURS = 3
 MAD_TO_SIGMA = 1.48
-# The parts of the error that all flares share, fitted by maximum likelihood to 190 simulated turns.
+# The parts of the error that all flares share, fitted by maximum likelihood to 550 simulated turns.
 FLOOR_DEG = 0.025
-LAG_SHARE = 0.72  # of the lag that was found
-SCATTER_SHARE = 0.32  # of a flare's own error: murky pictures are the ones that lag
+LAG_SHARE, LAG_PER_DEG = 0.45, 3.0  # of the lag that was found; the more flares scatter, the less is found
+SCATTER_SHARE = 0.37  # of a flare's own error: murky pictures are the ones that lag
 COARSE_PER_DEG = 0.002  # times the squared step between frames: flares that fall between them are mistimed
 PART_TURN_DEG = 0.1  # with no whole turn, a rolled camera cannot be told from offcut
 
@@ -44,11 +46,7 @@ def time_flares(fit: LatticeFit, features: Features) -> Flares:
     spots, indexed = fit.spots, fit.indexed
     line_deg = np.degrees(indexed.azimuths)
     across_px = (indexed.rods * np.exp(1j * indexed.azimuths)).imag
-    kept = (
-        (indexed.membership > 0.5)
-        & (np.abs(across_px) > np.abs(indexed.rods) / 2)
-        & _supported(fit, line_deg)
-    )
+    kept = (indexed.membership > 0.5) & (np.abs(across_px) > np.abs(indexed.rods) / 2) & supported(fit)
     if kept.sum() < 2:
         return Flares(*np.empty((4, 0)))
     for part in (indexed.misses.real, indexed.misses.imag):  # quarter-order spots can pass for members
@@ -89,7 +87,7 @@ def time_flares(fit: LatticeFit, features: Features) -> Flares:
     bias_deg = np.linalg.norm(
         [
             FLOOR_DEG,
-            LAG_SHARE * lag_deg,
+            (LAG_SHARE + LAG_PER_DEG * np.median(sigmas_deg)) * lag_deg,
             SCATTER_SHARE * np.median(sigmas_deg),
             PART_TURN_DEG * unseen,
             COARSE_PER_DEG * step_deg**2,
@@ -116,18 +114,19 @@ def _means(groups: np.ndarray, weights: Doubles, *columns: Doubles) -> list[Doub
     return [totals, *(np.bincount(groups, weights * column) / totals for column in columns)]
 
 
-def _supported(fit: LatticeFit, line_deg: Doubles) -> np.ndarray:
-    """Where the speed was another, a few spots still fit by chance.
+def supported(fit: LatticeFit) -> Mask:
+    """Which spots are from the times through which the fit holds. At another speed, a few fit by chance.
 
     Where the wafer turned the other way, all those on one side of the beam may fit, so the worse side counts.
     """
+    line_deg = np.degrees(fit.indexed.azimuths)
     sectors = ((line_deg - line_deg.min()) // SECTOR_DEG).astype(int)
     weights, left = fit.spots.weights * (fit.indexed.rods != 0), fit.spots.columns < fit.geometry.beam_column
     fitting, seen = (
         np.array([np.convolve(np.bincount(sectors, own * side), np.ones(SECTORS)) for side in (left, ~left)])[
             :, SECTORS // 2 : -(SECTORS // 2)
         ]
-        for own in (weights * fit.indexed.membership, weights)
+        for own in (weights * _on_any_rod(fit), weights)
     )
     # A sector with few spots, as in a shadow, has no say.
     usual, few = fitting.sum() / seen.sum(), seen.mean() / 4
@@ -136,8 +135,17 @@ def _supported(fit: LatticeFit, line_deg: Doubles) -> np.ndarray:
     # A wafer that had changed its speed would not come back to the line, so a gap is only a shadow.
     parts = edges.reshape(-1, 2).tolist()
     longest = max(after - first for first, after in parts)
-    supported = np.zeros(len(shares), bool)
+    holds = np.zeros(len(shares), bool)
     for first, after in parts:
         if after - first >= min(2 * SECTORS, longest):
-            supported[first + (first > 0) : after - (after < len(shares))] = True
-    return np.asarray(supported[sectors])
+            holds[first + (first > 0) : after - (after < len(shares))] = True
+    return np.asarray(holds[sectors])
+
+
+def _on_any_rod(fit: LatticeFit) -> Doubles:
+    """The chance for each spot. Folded into one unit cell, those of fractional rods crowd together too."""
+    vectors = fit.indexed.misses * np.exp(-1j * fit.indexed.azimuths)
+    h, k = (np.rint(index * CELL_STEPS).astype(int) % CELL_STEPS for index in fit.geometry.indices(vectors))
+    places = h * CELL_STEPS + k
+    shares = np.bincount(places, fit.spots.weights)[places] / fit.spots.weights.sum()
+    return np.where(shares * CELL_STEPS**2 > CROWDED, 1, fit.indexed.membership)

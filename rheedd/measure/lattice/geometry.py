@@ -103,6 +103,12 @@ class Geometry:
             self, across=self.across * np.r_[np.ones(5), sines], along=-self.along * np.r_[np.ones(4), sines]
         )
 
+    def indices(self, vectors: Complex) -> tuple[Doubles, Doubles]:
+        """The coordinates in the basis of vectors in the crystal's frame."""
+        first, second = self.basis
+        k = vectors.real / second.real
+        return (vectors.imag - k * second.imag) / first.imag, k
+
     def nearest_rods(self, vectors: Complex) -> Complex:
         """The nearest lattice point to each vector in the crystal's frame."""
         first, second = self.basis
@@ -127,10 +133,8 @@ def centred(spots: Spots, azimuths: Doubles, geometry: Geometry) -> Geometry:
     """With a first value for the offcut, which shifts the whole lattice, from two Fourier phases."""
     vectors = geometry.transfer(spots.columns, spots.rows, azimuths) * np.exp(-1j * azimuths)
     first, second = geometry.basis
-    k = vectors.real / second.real
-    h = (vectors.imag - k * second.imag) / first.imag
     weights = spots.weights * (np.abs(vectors) > abs(first) / 2)
-    shares = [np.angle(weights @ np.exp(2j * np.pi * index)) / (2 * np.pi) for index in (h, k)]
+    shares = [np.angle(weights @ np.exp(2j * np.pi * own)) / (2 * np.pi) for own in geometry.indices(vectors)]
     shift = shares[0] * first + shares[1] * second
     across, along = geometry.across.copy(), geometry.along.copy()
     across[-4:-2] -= shift.imag, shift.real
@@ -138,14 +142,20 @@ def centred(spots: Spots, azimuths: Doubles, geometry: Geometry) -> Geometry:
     return replace(geometry, across=across, along=along)
 
 
-def refine(spots: Spots, azimuths: Doubles, geometry: Geometry, rounds: int = ROUNDS) -> Indexed:
+def on_sublattice(spots: Spots, indexed: Indexed, factor: complex) -> Indexed:
+    """It keeps the scatter at first. With a wider one, the rods that are left out would pass for members."""
+    geometry = indexed.geometry.rescaled(factor)
+    return refine(spots, indexed.azimuths + np.angle(factor), geometry, indexed.scatter_px)
+
+
+def refine(spots: Spots, azimuths: Doubles, geometry: Geometry, scatter_px: complex = 0) -> Indexed:
     """Expectation-maximisation, with one Gauss-Newton step a round. The azimuths may shift and stretch."""
     lever = spots.times_s - spots.times_s.mean()
     lever /= max(float(np.abs(lever).max()), 1e-9)
     span = float(np.ptp(azimuths)) / 2 + 1e-6
-    scatter, share = FIRST_SCATTER * geometry.spacing_px * (1 + 1j), 0.5
+    scatter, share = scatter_px or FIRST_SCATTER * geometry.spacing_px * (1 + 1j), 0.5
     count = len(ACROSS_PRIORS_PX)
-    for done in range(rounds + 1):
+    for done in range(ROUNDS + 1):
         across, along = geometry.terms(spots.columns, spots.rows, azimuths)
         seen = geometry.along @ along + 1j * (spots.columns - geometry.beam_column + geometry.across @ across)
         turn = np.exp(1j * azimuths)
@@ -157,7 +167,7 @@ def refine(spots: Spots, azimuths: Doubles, geometry: Geometry, rounds: int = RO
         odds = share * density * cell / (2 * np.pi * scatter.real * scatter.imag)
         weights = spots.weights * (rods != 0)
         membership = odds / (odds + 1 - share) * (rods != 0)
-        if done == rounds:
+        if done == ROUNDS:
             break
         trust = weights * membership + 1e-12
         share = min(float(trust.sum() / (weights.sum() + 1e-9)), 0.95)

@@ -6,6 +6,8 @@ Where that cannot be told, as with a strong c(2×2) or √3×√3, two lattices 
 """
 
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import product
 from math import erf, exp, log, pi, sqrt
 
 import numpy as np
@@ -33,6 +35,8 @@ UNUSUAL_SHARE = 0.04  # of labs have another gun or crystal
 ROUGH_SHARE = 0.2
 STRONGER_DENSITY = 0.15  # Bragg peaks may also make one class of integer-order rods much the stronger
 SURE = 0.89
+POSSIBLE_ODDS = 0.35
+CLEAR_LOG_RATIO, MAX_LOG_RATIO = 5.0, 12.0  # of likelihoods; no prior outweighs a clear one
 MIN_RINGS = 3
 MIN_INNER_SHARE = 0.09
 MIN_SIGMAS = 4.0  # for a class of fractional rods to count as seen
@@ -43,6 +47,7 @@ MIN_FRACTIONAL_SHARE = 0.04  # of the integer-order rods' strength
 class Orders:
     factor: complex  # from the fitted lattice's vectors to the integer-order ones
     certain: bool  # False if a lattice with other axes is about as likely
+    axes_log_odds: float  # the other evidence alone, that these are the axes
 
 
 def integer_orders(reciprocal: ReciprocalMap, geometry: Geometry, zero_log_odds: float) -> Orders | None:
@@ -50,44 +55,56 @@ def integer_orders(reciprocal: ReciprocalMap, geometry: Geometry, zero_log_odds:
 
     `zero_log_odds` is other evidence that the fitted lattice has the axes of the integer-order one.
     """
-    steps = SUBLATTICES[geometry.lattice]
-
-    def axes_log_odds(factor: complex) -> float:
-        return zero_log_odds * (-1 if round(float(np.angle(factor) / (np.angle(steps[0]) or 1))) % 2 else 1)
-
-    def chance(factor: complex, step: complex) -> float:
-        log_odds = (axes_log_odds(factor * step) - axes_log_odds(factor)) / 2
-        return _fractional_chance(reciprocal, geometry, factor, step, log_odds)
-
-    factor: complex = 1
-    for step in steps:
-        if geometry.spacing_px * abs(factor / step) > MIN_SPACING_PX and chance(factor / step, step) < 0.5:
-            factor /= step
-    while (
-        chance(
-            factor, step := min(steps, key=lambda step: _share(reciprocal, *_split(geometry, factor, step)))
-        )
-        > SURE
-    ):
-        factor *= step
+    half_period = np.angle(SUBLATTICES[geometry.lattice][0]) or 1
+    factors, log_likelihoods = map(np.array, zip(*_candidates(reciprocal, geometry), strict=True))
+    other_axes = np.rint(np.angle(factors) / half_period) % 2 == 1
+    axes_log_odds = np.where(other_axes, -zero_log_odds, zero_log_odds)
+    chances = np.exp(log_likelihoods + axes_log_odds / 2) * [plausibility(geometry, own) for own in factors]
+    chances /= chances.sum()
+    # It is the finest lattice that cannot be ruled out.
+    chosen = np.searchsorted(np.cumsum(chances), 1 - SURE)
+    factor, log_odds = complex(factors[chosen]), float(axes_log_odds[chosen])
 
     radii, strengths = _rings(reciprocal, rods(geometry, factor))
     inner = strengths[radii < 1.01 * abs(factor * sum(geometry.basis))]
     if len(inner) < 2 or inner.min() < MIN_INNER_SHARE * strengths.max():
         return None
     if geometry.lattice == "rectangular":
-        return Orders(factor, _has_its_own_axes(reciprocal, geometry, factor))
+        return Orders(factor, _has_its_own_axes(reciprocal, geometry, factor), log_odds)
     judged = np.count_nonzero(strengths > FAINT_SHARE * strengths.max()) >= MIN_RINGS
-    # Streaks that are far too close for any usual crystal may be fractional at every step.
-    too_close = plausibility(geometry, factor) < 2 * UNUSUAL_SHARE < plausibility(geometry, 2 * factor)
-    return Orders(
-        factor,
-        bool(judged)
-        and not too_close
-        and axes_log_odds(factor) >= 0
-        and chance(factor, steps[0]) < 1 - SURE
-        and chance(factor / steps[0], steps[0]) > SURE,
-    )
+    axes_chance = chances[other_axes == other_axes[chosen]].sum()
+    return Orders(factor, bool(judged and log_odds >= 0 and axes_chance > SURE), log_odds)
+
+
+def _candidates(reciprocal: ReciprocalMap, geometry: Geometry) -> list[tuple[complex, float]]:
+    """The factor and the log likelihood of each lattice that may be of integer order, the finest first.
+
+    They lie up to two steps beyond the last clear step, and their log likelihood is the sum over those steps.
+    A clear second step so outweighs an unclear first one, as on c(4×4), which has three classes of weak rods.
+    """
+    steps, finest = SUBLATTICES[geometry.lattice], 1 + 0j
+    log_ratio = cache(partial(_log_ratio, reciprocal, geometry))
+
+    def weakest_step(factor: complex) -> complex:
+        return min(steps, key=lambda step: _share(reciprocal, *_split(geometry, factor, step)))
+
+    def strengths(factor: complex) -> Doubles:
+        return _rings(reciprocal, rods(geometry, factor))[1]
+
+    for step in steps:
+        resolved = geometry.spacing_px * abs(finest / step) > MIN_SPACING_PX
+        if resolved and log_ratio(finest / step, step) < CLEAR_LOG_RATIO:
+            finest /= step
+    while log_ratio(finest, step := weakest_step(finest)) >= CLEAR_LOG_RATIO:
+        finest *= step
+    found = {finest: 0.0} | {finest * step: log_ratio(finest, step) for step in steps}
+    lit = LIT_SHARE * strengths(finest).max(initial=0)
+    for first, second in product(steps, repeat=2):
+        factor = finest * first * second
+        # With fewer lit rings, noise and the fading of the rods pass for a contrast.
+        if factor not in found and np.count_nonzero(strengths(factor) > lit) >= MIN_RINGS:
+            found[factor] = log_ratio(finest, first) + log_ratio(finest * first, second)
+    return sorted(found.items(), key=lambda item: abs(item[0]))
 
 
 def _has_its_own_axes(reciprocal: ReciprocalMap, geometry: Geometry, factor: complex) -> bool:
@@ -103,7 +120,8 @@ def _has_its_own_axes(reciprocal: ReciprocalMap, geometry: Geometry, factor: com
 
 def may_be_halved(reciprocal: ReciprocalMap, geometry: Geometry, factor: complex) -> bool:
     """Whether every second streak may be of half order. That would not move the axes."""
-    return _fractional_chance(reciprocal, geometry, factor, 2) > 0.5
+    prior = plausibility(geometry, 2 * factor) / plausibility(geometry, factor)
+    return _log_ratio(reciprocal, geometry, factor, 2) + log(prior) > log(POSSIBLE_ODDS)
 
 
 def rods(geometry: Geometry, factor: complex = 1, offset: tuple[float, float] = (0, 0)) -> Complex:
@@ -201,19 +219,16 @@ def _contrast(
     return float(fitted[0]), sqrt(variance * covariance[0, 0])
 
 
-def _fractional_chance(
-    reciprocal: ReciprocalMap, geometry: Geometry, factor: complex, step: complex, log_odds: float = 0.0
-) -> float:
-    """The probability that the rods outside the sublattice are fractional. `log_odds` is other evidence."""
+def _log_ratio(reciprocal: ReciprocalMap, geometry: Geometry, factor: complex, step: complex) -> float:
+    """The log likelihood ratio that the rods outside the sublattice are fractional."""
     if _share(reciprocal, *_split(geometry, factor, step))[0] < CLEARLY_WEAKER:
-        return 1.0
+        return MAX_LOG_RATIO
     ratio, error = _contrast(reciprocal, geometry, factor, step)
     spread = np.hypot(error, CLASS_SCATTER)
     if_integer = exp(-0.5 * (ratio / spread) ** 2) / (sqrt(2 * pi) * spread) + STRONGER_DENSITY * (ratio > 0)
     weaker = (1 + erf((STRONGEST_FRACTIONAL - ratio) / (error * sqrt(2)))) / 2
     if_fractional = (weaker + ROUGH_SHARE * (1 - weaker)) / (STRONGEST_FRACTIONAL - WEAKEST_FRACTIONAL)
-    if_fractional *= exp(log_odds) * plausibility(geometry, factor * step) / plausibility(geometry, factor)
-    return float(if_fractional / (if_fractional + if_integer + 1e-300))
+    return min(log(if_fractional / (if_integer + 1e-300)), MAX_LOG_RATIO)
 
 
 def plausibility(geometry: Geometry, factor: complex) -> float:

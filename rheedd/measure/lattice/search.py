@@ -7,7 +7,7 @@ import numpy as np
 from rheedd.measure.axis_network import zero_log_odds
 from rheedd.measure.columns import Doubles
 from rheedd.measure.features import BANDS, ROWS
-from rheedd.measure.lattice.geometry import Geometry, Indexed, centred, refine
+from rheedd.measure.lattice.geometry import Geometry, Indexed, centred, on_sublattice, refine
 from rheedd.measure.lattice.indexing import SHORT_TURNS_DEG, Guess, guesses, repeat_speeds, short_speeds
 from rheedd.measure.lattice.orders import integer_orders, twofold_axis_deg
 from rheedd.measure.lattice.reciprocal import ReciprocalMap
@@ -38,6 +38,7 @@ class LatticeFit:
     reciprocal: ReciprocalMap
     period_deg: float
     certain: bool  # False if the integer-order streaks cannot be told from the fractional ones
+    axes_log_odds: float  # the axis network's, that zero is on an axis of the closest integer-order streaks
 
     @property
     def geometry(self) -> Geometry:
@@ -132,9 +133,7 @@ def _on_integer_orders(sweep: Sweep, spots: Spots, indexed: Indexed) -> LatticeF
     if orders is None:
         return None
     if abs(orders.factor - 1) > 1e-6:
-        indexed = refine(
-            spots, indexed.azimuths + np.angle(orders.factor), indexed.geometry.rescaled(orders.factor)
-        )
+        indexed = on_sublattice(spots, indexed, orders.factor)
         reciprocal = _reciprocal(sweep, spots, indexed)
     if indexed.scatter_px.imag > MAX_SCATTER * indexed.geometry.spacing_px:
         return None
@@ -149,9 +148,9 @@ def _on_integer_orders(sweep: Sweep, spots: Spots, indexed: Indexed) -> LatticeF
     ):
         period_deg = 180.0
         if axis_deg:
-            indexed = refine(spots, indexed.azimuths + np.pi / 2, indexed.geometry.rescaled(1j), rounds=2)
+            indexed = on_sublattice(spots, indexed, 1j)
             reciprocal = _reciprocal(sweep, spots, indexed)
-    return LatticeFit(spots, indexed, reciprocal, period_deg, orders.certain)
+    return LatticeFit(spots, indexed, reciprocal, period_deg, orders.certain, orders.axes_log_odds)
 
 
 def _azimuths_at(times_s: Doubles, spots: Spots, indexed: Indexed) -> Doubles:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rheedd.measure.features import Features
-from rheedd.measure.lattice.flares import Flares, time_flares
+from rheedd.measure.lattice.flares import Flares, supported, time_flares
 from rheedd.measure.lattice.search import LatticeFit, find_lattice
 from rheedd.measure.lattice.spots import Sweep
 
@@ -54,7 +54,7 @@ def _within(features: Features, likely_rate: LikelyRate, halvings: int) -> Itera
 
 def _fitted(features: Features, likely_rate: LikelyRate, halvings: int) -> Iterator[Stretch]:
     if found := _fit(features, likely_rate(float(np.median(features.times_s)))):
-        start_s, end_s = found.flares.times_s[[0, -1]]
+        start_s, end_s = np.sort(found.fit.spots.times_s[supported(found.fit)])[[0, -1]]
         rate_deg_s = found.fit.line[0]
         shortest_s = MIN_FITTED_DEG / abs(rate_deg_s) / 2  # the rest may have turned faster
         before, after = features.between(-np.inf, start_s), features.between(end_s)
