@@ -19,6 +19,7 @@ from rheedd.surfaces import SYMMETRIES_DEG, Lattice
 LATTICES: tuple[Lattice, ...] = ("square", "hexagonal")  # the network has an output for each
 REACH_DEG = 3.0  # it knows pictures that are this close to a mirror plane
 MAX_PLANES = 8  # more pictures of one wafer repeat what these show
+CONFIRMING_LOG_ODDS = 2.0  # on tuning seeds, it was never this sure of a wrong axis
 MAX_LOG_ODDS = 4.5  # it has seen only simulated pictures, so it cannot overrule streaks that are clear
 
 
@@ -36,8 +37,11 @@ def zero_log_odds(frames: Features, azimuths_deg: Doubles, lattice: Lattice) -> 
         return 0.0
     pictures = np.array([cv2.resize(picture, (COLUMNS, ROWS)) for picture in frames.pictures[nearest]])
     logits = _network().outputs(pictures[:, None] * np.float32(1 / FULL_SCALE))[:, LATTICES.index(lattice)]
-    log_odds = np.mean(np.where(planes[nearest] % 2, -logits, logits))
-    return float(np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS))
+    # It may like or dislike all pictures of a wafer, so each kind of plane gives only half of the evidence.
+    kinds = (planes[nearest] % 2).astype(np.intp)
+    means = np.bincount(kinds, logits, 2) / np.bincount(kinds, minlength=2).clip(1)
+    limit = MAX_LOG_ODDS * len(set(kinds)) / 2
+    return float(np.clip((means[0] - means[1]) / 2, -limit, limit))
 
 
 @cache

@@ -176,7 +176,8 @@ class Alignment(StopStateMachine):
             others = [goal for goal in choices if not route.is_near(goal.stage_deg, self._stage_deg)]
             may_leave = others and len(self._spoilt_deg) < MAX_SPOILT
             # The map may be thin or stale at every axis, and one more turn fills it in.
-            if flaw and not rest.shadowed and not may_leave and self._mapping.allow_one_more():
+            moves_left = self._max_moves - self.message.moves
+            if flaw and not rest.shadowed and not may_leave and self._mapping.allow_one_more(moves_left):
                 return self._map(now, flaw)
             if may_leave:
                 self._spoilt_deg.append(self._stage_deg)
@@ -197,7 +198,8 @@ class Alignment(StopStateMachine):
             self._sign, self._sign_seen = signs[0], True
         # After backing off, the earlier look is the better one: it had the slack on the final side.
         if look.rising or not (reference and reference.rising and signs) or self._vagueness(reference.angle):
-            self._reference = self._known.last_look = look
+            self._known.last_look = look
+            self._reference = look.after(reference, self.aim) if reference else look
 
     def _leave_blind_spot(self, now: float, why: Obstacle) -> None:
         """A holder's shadow ends a few degrees on, and a closed shutter does not."""
@@ -205,7 +207,7 @@ class Alignment(StopStateMachine):
         if self._blind_looks >= MAX_BLIND_LOOKS:
             return self._fail(why)
         self._spoilt_deg.append(self._stage_deg)
-        if self._mapping.under_way:
+        if self._maps_on():
             return self._map(now, why)
         if choices := self._goals():
             return self._approach(now, choices, None)
@@ -226,9 +228,11 @@ class Alignment(StopStateMachine):
     def _drive(
         self, now: float, stage_deg: float, rest: Angle | None = None, why: Obstacle | None = None
     ) -> None:
-        if self.message.moves >= self._max_moves:
+        # With no move left to come forward again, backing off would only leave the wafer further out.
+        backs_off = rest is not None and -2 * route.RUN_UP_DEG < wrap(stage_deg - self._stage_deg, 360) < 0
+        if self.message.moves + backs_off >= self._max_moves:
             last = (rest and self.aim.shortfall(rest)) or why
-            reason = f"gave up after {self._max_moves} moves" + (f": {last.reason}" if last else "")
+            reason = f"gave up after {self.message.moves} moves" + (f": {last.reason}" if last else "")
             return self._fail(Obstacle("too_many_moves", reason), rest)
         stage_deg = round(fold(round(stage_deg, 2), 360), 2)
         if self.message.moves:

@@ -1,9 +1,9 @@
 """The moves by which an alignment turns a wafer, so that the estimator can map it."""
 
 # Two equal moves make a turn, and a controller still takes each forwards. Frames near a halt are placed
-# poorly, so each further turn starts a quarter of a turn on.
+# poorly, so each further turn starts 45° on. From an axis, no halt then comes close to an equivalent one.
 FIRST_TURN_DEG = (178.0, 178.0)
-FURTHER_TURN_DEG = (90.0, *FIRST_TURN_DEG)
+FURTHER_TURN_DEG = (45.0, *FIRST_TURN_DEG)
 MAX_TURNS = 3
 THIN_MAP_S = 0.008  # a map from one turn places a wafer to about as far as it then turned in this time
 
@@ -24,9 +24,10 @@ class MappingTurns:
             self.begun += 1
         return self._steps_deg.pop(0) if self._steps_deg else None
 
-    def allow_one_more(self) -> bool:
-        """For a wafer that has a map. It is refused if two turns have not helped already."""
-        allowed, self.begun = self.begun < MAX_TURNS - 1, max(self.begun, MAX_TURNS - 1)
+    def allow_one_more(self, moves_left: int) -> bool:
+        """For a wafer that has a map, which gets one more turn at most. As many moves again must follow."""
+        allowed = self.begun < MAX_TURNS and moves_left >= 2 * len(FURTHER_TURN_DEG)
+        self.begun = max(self.begun, MAX_TURNS - 1)
         return allowed
 
     def need_more(self, move_s: float, tolerance_deg: float) -> bool:

@@ -5,7 +5,7 @@ as when the wafer was last measured, so backlash does not enter the result.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rheedd.angles import fold, wrap
 from rheedd.results import Angle
@@ -25,6 +25,19 @@ class Look:
     stage_deg: float
     angle: Angle
     rising: bool  # the stage came there with the slack taken up by a rising move
+    gain: float = 1.0  # near the axis, the picture reads this many degrees for each that the stage turns
+
+    def after(self, earlier: "Look", aim: Aim) -> "Look":
+        """With the gain, if the two lie on either side of one axis. This is the secant method.
+
+        The pattern changes faster on an axis than a map can show, so the picture overstates a small error.
+        A correction of the full size would then overshoot again and again.
+        """
+        first_deg, second_deg = aim.error_deg(earlier.angle), aim.error_deg(self.angle)
+        move_deg = abs(wrap(self.stage_deg - earlier.stage_deg, 360))
+        if self.rising and earlier.rising and first_deg * second_deg < 0 < move_deg < MAX_BACKLASH_DEG:
+            return replace(self, gain=max(abs(second_deg - first_deg) / move_deg, 1))
+        return self
 
     def turned_deg(self, later: Angle) -> tuple[float, float]:
         """How far the wafer has turned since, and the period modulo which that is known."""
@@ -56,7 +69,7 @@ def goals(look: Look, aim: Aim, sign: int | None, was_shadowed: Callable[[float]
     found = []
     for guess in (sign,) if sign else (1, -1):
         for number in range(round(360 / aim.period_deg)):
-            turn_deg = number * aim.period_deg - aim.error_deg(look.angle)
+            turn_deg = number * aim.period_deg - aim.error_deg(look.angle) / look.gain
             shadowed = look.angle.map_deg is not None and was_shadowed(look.angle.map_deg + turn_deg)
             found.append(Goal(fold(look.stage_deg + guess * turn_deg, 360), shadowed))
     return found

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rheedd.angles import wrap
+from rheedd.measure.axis_network import CONFIRMING_LOG_ODDS
 from rheedd.measure.columns import Doubles, Mask
 from rheedd.measure.features import Features
 from rheedd.measure.frame_age import FrameAge, fitted_age, unknown_age
@@ -27,7 +28,6 @@ MIN_UNCONFIRMED_DEG = 60.0  # with no streaks to name an axis, another lattice c
 OUTPUTS_BESIDE_FLARES = 3  # one in this many is used, which saves time
 FLARE_DRIFT_SHARE = 1.2  # of their bias: offcut and a codec shift the flares by more in some parts of a turn
 MAX_FLARE_DRIFT_DEG = 0.09  # a larger bias is a codec's lag, which stays the same
-CONFIRMING_LOG_ODDS = 2.0  # on tuning seeds, the axis network was never this sure of a wrong axis
 WHOLE_SHARE = 0.8  # of the time: a stretch this long shows the grabber's timing for all frames
 
 

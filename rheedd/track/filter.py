@@ -1,12 +1,13 @@
 """The one estimator: a Gaussian-sum Kalman filter over the modes of `motion`, with a smoother.
 
 Each hypothesis is one history of jumps between modes, and is an exact Kalman filter. At every measurement
-each hypothesis may stay or jump, and the likeliest few in each mode survive. Live frames use their mixture.
-A recording takes the likeliest history, and smooths it backwards (the modified Bryson-Frazier smoother).
+each hypothesis may stay or jump. Those that made the same jump at about the same time become one, and the
+likeliest survive. Live frames use their mixture. A recording takes the likeliest history, and smooths it
+backwards (the modified Bryson-Frazier smoother).
 """
 
 from dataclasses import dataclass
-from math import exp, sqrt
+from math import erfc, exp, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -44,11 +45,12 @@ from rheedd.track.motion import (
     Source,
 )
 
-KEPT_BY_MODE = np.array([3, 3, 3, 3, 10])  # hypotheses; a ramp shows only some frames after its start
+MAX_HYPOTHESES = 40  # more only cost time
 MAX_GAP_S = 8.0  # longer than any shadow; after it, the wafer could be anywhere
 HIDING_S = 1.2  # unseen for longer, a quick stage can turn to an equivalent axis and stop there
 FITS_SIGMAS = 4.0  # a measurement that is further out is an outlier
 CORE_SHARE = 0.97  # of the hypotheses' weight; the rest would widen a 95% bound for nothing
+FAR_DEG = 2.0  # a live angle must never be this far off
 T_PEAK = 0.375  # the density of Student's t at 0
 ANYWHERE_DEG = 180.0  # the standard deviation of an azimuth that is not known
 FOLLOWING_DEG = 0.5  # a slow error's size follows its measurements' sigmas within this much rotation
@@ -71,6 +73,8 @@ _CHANGES_SPEED = ~_STAYS & ~(_TURNS & (_SOURCE != Mode.RAMP) & (_RATE_SHARE == 0
 _LEAPS_DEG = np.where(_LOST, ANYWHERE_DEG, START_DEG * ((_SOURCE == Mode.REST) & ~_STAYS))
 _DIAGONAL = np.arange(STATE_SIZE)
 
+_erfc = np.vectorize(erfc, otypes=[float])
+
 Numbers = NDArray[np.intp]
 
 
@@ -79,10 +83,12 @@ class Belief(NamedTuple):
 
     azimuth_deg: float  # not folded
     sigma_deg: float
+    far_chance: float  # that it is more than FAR_DEG off
     rate_deg_s: float
     rate_sigma_deg_s: float
-    mode: Mode  # these two are of the likeliest hypothesis
-    run_start_s: float  # since when it has followed the wafer without losing it
+    mode: Mode  # the likeliest
+    steady_s: float  # how long its likeliest hypothesis has kept this speed
+    run_start_s: float  # since when that has followed the wafer without losing it
 
 
 @dataclass(frozen=True)
@@ -149,7 +155,9 @@ class Filter:
             spreads[:, :2] = LINE_SIGMA_DEG, abs(self._line[0]) * RATE_WANDER[Mode.RIPPLE]
         self._covariances = np.zeros((len(Mode), STATE_SIZE, STATE_SIZE))
         self._covariances[:, _DIAGONAL, _DIAGONAL] = (spreads * _KEEPS[: len(Mode)]) ** 2
-        self._run_starts_s = np.full(len(Mode), time_s)
+        self._run_starts_s = self._changes_s = np.full(len(Mode), time_s)  # the latter of the speed
+        self._last_jumps = self._modes  # by their numbers among the moves
+        self._count, self._jump_counts = 0, np.zeros(len(Mode), np.intp)  # of steps; now, and at those jumps
         self._confirmed_s = np.full(len(Mode), time_s)  # when a measurement last fitted each hypothesis
         self._doubts = np.zeros(len(Mode))  # the chance that all measurements of the run so far were wild
 
@@ -186,7 +194,11 @@ class Filter:
             heavy ** (-(TAIL_DEGREES_OF_FREEDOM + 1) / 2) * T_PEAK / widths + WILD_SHARE / modulus_deg
         )
 
-        kept = _likeliest(_TARGET[moves], weights)
+        self._count += elapsed_s > 0
+        last_jumps = np.where(_STAYS[moves], self._last_jumps[parents], moves)
+        jump_counts = np.where(_STAYS[moves], self._jump_counts[parents], self._count)
+        kept, weights = _merged(last_jumps, jump_counts, self._count, weights)
+        self._last_jumps, self._jump_counts = last_jumps[kept], jump_counts[kept]
         gains = spreads[kept] / variances[kept, None]
         # After a blind spell, only rotation that has gone on just as before shows that no axis was skipped.
         confirmed_s, fitting = self._confirmed_s[parents[kept]], surprise[kept] < FITS_SIGMAS**2
@@ -194,8 +206,9 @@ class Filter:
         lost = _LOST[moves[kept]] | hidden | (expected[kept] > (modulus_deg / 4) ** 2)
         self._confirmed_s = np.where(fitting | lost, time_s, confirmed_s)
         self._run_starts_s = np.where(lost, time_s, self._run_starts_s[parents[kept]])
+        self._changes_s = np.where(_CHANGES_SPEED[moves[kept]], time_s, self._changes_s[parents[kept]])
         self._doubts = np.where(lost, 1, self._doubts[parents[kept]]) * WILD_SHARE
-        self._modes, self._weights = _TARGET[moves[kept]], weights[kept] / weights[kept].sum() + 1e-100
+        self._modes, self._weights = _TARGET[moves[kept]], weights / weights.sum() + 1e-100
         self._states = states[kept] + gains * innovations[kept, None]
         self._covariances = covariances[kept] - gains[:, :, None] * spreads[kept, None, :]
         self.time_s = max(time_s, self.time_s)
@@ -266,7 +279,8 @@ class Filter:
 
     def belief(self, time_s: float) -> Belief:
         """With no allowance for a jump since the last measurement."""
-        ahead_s, best = min(MAX_GAP_S, time_s - self.time_s), int(self._weights.argmax())
+        ahead_s, mode = min(MAX_GAP_S, time_s - self.time_s), np.bincount(self._modes, self._weights).argmax()
+        best = int((self._weights * (self._modes == mode)).argmax())
         levers = np.array([[1, ahead_s, ahead_s**2 / 2], [0, 1, ahead_s]])
         means = self._states[:, :3] @ levers.T
         variances = np.einsum("ai,nij,aj->na", levers, self._covariances[:, :3, :3], levers)
@@ -279,13 +293,16 @@ class Filter:
         shift = alike @ apart / alike.sum()
         sigma_deg = _quantile_sigma(self._weights, apart[:, 0] - shift[0], variances[:, 0])
         rate_sigma = _quantile_sigma(self._weights, apart[:, 1] - shift[1], variances[:, 1])
+        margins = (FAR_DEG + np.outer([1, -1], apart[:, 0] - shift[0])) / np.sqrt(2 * variances[:, 0] + 1e-12)
         azimuth_deg, rate_deg_s = (means[best] + shift).tolist()
         return Belief(
             azimuth_deg,
             sigma_deg,
+            float((_erfc(margins) @ self._weights).mean()),
             rate_deg_s,
             rate_sigma,
-            Mode(self._modes[best]),
+            Mode(mode),
+            time_s - float(self._changes_s[best]),
             float(self._run_starts_s[best]),
         )
 
@@ -327,13 +344,20 @@ class Filter:
         )
 
 
-def _likeliest(modes: Numbers, weights: Doubles) -> Numbers:
-    """The numbers of the heaviest hypotheses in each mode, the heaviest of all first."""
+def _merged(jumps: Numbers, jump_counts: Numbers, count: int, weights: Doubles) -> tuple[Numbers, Doubles]:
+    """The hypotheses that survive, with their new weights.
+
+    A gentle change of speed shows only many steps after it began, so old jumps must outlast new ones. The
+    steps are grouped in blocks that double in length with their age. Of the hypotheses that made the same
+    jump in one block, the heaviest takes the weight of all.
+    """
+    doublings = np.frexp(count - jump_counts + 1)[1] - 1
+    groups = (jump_counts >> doublings << doublings) * len(MOVES) + jumps
     order = np.argsort(-weights)
-    places = np.cumsum(modes[order] == np.arange(len(Mode))[:, None], axis=1)[
-        modes[order], np.arange(len(order))
-    ]
-    return order[places <= KEPT_BY_MODE[modes[order]]]
+    _, heaviest, members = np.unique(groups[order], return_index=True, return_inverse=True)
+    totals = np.bincount(members, weights[order])
+    kept = np.argsort(-totals)[:MAX_HYPOTHESES]
+    return order[heaviest[kept]], totals[kept]
 
 
 def _quantile_sigma(weights: Doubles, offsets: Doubles, variances: Doubles) -> float:

@@ -12,38 +12,40 @@ from rheedd.measure.shadows import SHADOW_SIGMA_DEG, dimming, usual_brightness
 from rheedd.measure.wafer_map import Views, WaferMap
 from rheedd.surfaces import SYMMETRIES_DEG
 from rheedd.track.evidence import Evidence
-from rheedd.track.moves import HALT_REACH_DEG, HALT_SIGMA_DEG, Moves
+from rheedd.track.moves import Moves
 from rheedd.track.naming import Name, Run, name_from_matches
+from rheedd.track.trajectory import MAX_EDGE_DEG
 
 MAX_VIEW_SIGMA_DEG = 0.5  # a frame that is placed less closely stays out of the map
 VIEW_REACH_DEG = 5.0  # so does one this far beyond the first or last flare, where the speed may have changed
-RAMP_S = 0.3  # the first and last flares may lie on the end of a ramp, which bends too little to show
+# The first and last flares may lie on the end of a ramp, which bends too little to show.
+RAMP_S, END_SIGMA_DEG = 0.3, 0.7
 DRIFT_DEG = 50.0  # the glow drifts with time, so it is levelled over this much, which is wider than a shadow
 MIN_VIEWS, MAX_VIEWS = 30, 1500  # fewer frames recognise nothing, and more only cost time
 
 
 def own_map(features: Features, main: Run, evidence: Evidence, moves: Moves | None) -> WaferMap | None:
     """Of the frames in that run alone. With `moves`, they have been re-timed by those."""
-    run = main.trajectory
-    run = run[run.turning & ((run.sigmas_deg < MAX_VIEW_SIGMA_DEG) | bool(moves))]
-    if not moves:
-        run = run[evidence.near_flares(run.times_s, VIEW_REACH_DEG)]
+    run = main.trajectory[main.trajectory.turning]
+    run = run[(run.sigmas_deg < MAX_VIEW_SIGMA_DEG) & evidence.near_flares(run.times_s, VIEW_REACH_DEG)]
     if len(run) < MIN_VIEWS:
         return None
+    if moves:  # all its frames are of one speed
+        run = run.extended(features.times_s)
     run = run[-MAX_VIEWS:] if np.ptp(run.azimuths_deg[-MAX_VIEWS:]) > 360 else run
     rows = np.searchsorted(features.times_s, run.times_s)
     usual = usual_brightness(features[rows], DRIFT_DEG / float(np.median(np.abs(run.rates_deg_s))))
     shown_deg = run.azimuths_deg + run.rates_deg_s * (evidence.age.exposed_s(run.times_s) - run.times_s)
     sigmas_deg = np.hypot(
-        run.sigmas_deg.clip(max=MAX_VIEW_SIGMA_DEG) / 2, SHADOW_SIGMA_DEG * dimming(features)[rows] ** 2
+        run.sigmas_deg / 2, SHADOW_SIGMA_DEG * dimming(features)[rows] ** 2
     )
     if moves:
-        sigmas_deg = np.hypot(sigmas_deg, moves.sigmas_deg(run.times_s, run.rates_deg_s))
+        sigmas_deg = np.hypot(sigmas_deg, moves.sigmas_deg(run.times_s))
     else:
         measured_s = run.times_s[run.beyond_s == run.beyond_s.min()]
         inside_s = np.minimum(run.times_s - measured_s[0], measured_s[-1] - run.times_s).clip(0)
-        ramp_s = np.minimum(RAMP_S, HALT_REACH_DEG / np.abs(run.rates_deg_s))
-        sigmas_deg = np.hypot(sigmas_deg, HALT_SIGMA_DEG * np.exp(-inside_s / ramp_s))
+        ramp_s = np.minimum(RAMP_S, MAX_EDGE_DEG / np.abs(run.rates_deg_s))
+        sigmas_deg = np.hypot(sigmas_deg, END_SIGMA_DEG * np.exp(-inside_s / ramp_s))
     thumbnails = features.thumbnails[rows] / usual[:, None, None]
     views = Views(
         run.times_s, features.streaks[rows], thumbnails, shown_deg + main.name.shift_deg, sigmas_deg

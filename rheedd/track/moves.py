@@ -10,7 +10,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from rheedd.angles import wrap
 from rheedd.measure.columns import Columns, Doubles
 from rheedd.measure.features import Features
 from rheedd.measure.lattice.flares import time_flares
@@ -24,7 +23,7 @@ MIN_HALT_S = 1.0  # in a shadow, the pattern may seem to stand still for less th
 MIN_MOVE_S = 1.5  # half a turn takes longer, at any speed that frames can follow
 SAME_LENGTH = 0.1  # moves whose times differ by less than this share are taken to be equal
 UNSEEN_SHARE = 0.003  # of a move: the wafer turns about half a degree before its picture changes
-HALT_SIGMA_DEG, HALT_REACH_DEG = 0.7, 12.0  # as seen in simulated moves at 10 rpm
+RAMP_DOUBT = 1.5  # flares on a ramp err alike, so its error is this many times what least squares finds
 THINNING = 0.4  # of the step between frames at full speed; closer frames, on the ramps, are left out
 
 
@@ -33,6 +32,7 @@ class Moves:
     middles_s: Doubles
     length_s: float
     ramp_share: float
+    ramp_errors: tuple[Doubles, Doubles] = (np.zeros(1), np.zeros(1))  # steady times, and sigmas in degrees
 
     def steady_s(self, times_s: Doubles) -> Doubles:
         """How long the wafer would have taken to turn as far as it has by each time, always at full speed."""
@@ -41,10 +41,9 @@ class Moves:
         turned = shares - starting + (starting**2 - braking**2) / (2 * ramp)
         return np.asarray(self.length_s * turned.sum(axis=1))
 
-    def sigmas_deg(self, steady_s: Doubles, rates_deg_s: Doubles) -> Doubles:
-        """Of the azimuths at those times. Near a halt there are few flares to fit the ramp to."""
-        from_halt_deg = np.abs(rates_deg_s * wrap(steady_s, self.length_s * (1 - self.ramp_share)))
-        return np.asarray(HALT_SIGMA_DEG * np.exp(-from_halt_deg / HALT_REACH_DEG))
+    def sigmas_deg(self, steady_s: Doubles) -> Doubles:
+        """What the ramps add to the error at those times. Near a halt there are few flares to fit them to."""
+        return np.interp(steady_s, *self.ramp_errors)
 
     def retimed(self, rows: C) -> C:
         rows = rows.between(self.middles_s[0] - self.length_s / 2, self.middles_s[-1] + self.length_s / 2)
@@ -61,39 +60,50 @@ def equal_moves(features: Features) -> Moves | None:
     if len(spans_s) < 2:
         return None
     seen_s = float(np.median(np.diff(spans_s)))
-    trials = [
-        Moves(spans_s.mean(axis=1), seen_s / (1 - np.sqrt(8 * ramp * (1 - ramp) * UNSEEN_SHARE)), ramp)
-        for ramp in RAMP_SHARES
-    ]
+    trials = [Moves(spans_s.mean(axis=1), seen_s / _seen_share(ramp), ramp) for ramp in RAMP_SHARES]
     for _ in range(2):
         fits = [(fit, moves) for moves in trials if (fit := find_lattice(Sweep.of(moves.retimed(features))))]
         best = max(fits, key=lambda pair: pair[0].indexed.evidence, default=None)
         if best is None or np.ptp(best[0].indexed.azimuths) < 1.5 * np.pi:
             return None
-        trials = [_refined(*best, features)]
+        trials = [_refined(*best, features, spans_s)]
     return trials[0]
 
 
-def _refined(fit: LatticeFit, moves: Moves, features: Features) -> Moves:
-    """Robust least squares, in which the speed and the first azimuth are those of a straight line."""
-    from scipy.optimize import least_squares  # importing it takes longer than most analyses
+def _refined(fit: LatticeFit, moves: Moves, features: Features, spans_s: Doubles) -> Moves:
+    """Robust least squares, to the flares and to when the moves were seen to start and to end."""
+    from scipy.optimize import approx_fprime, least_squares  # importing it takes longer than most analyses
 
     flares = time_flares(fit, moves.retimed(features))
-    times_s = np.interp(flares.times_s, moves.steady_s(features.times_s), features.times_s)
+    # Added to a Unix time, the solver's small trial steps would be rounded away.
+    origin_s = moves.middles_s[0]
+    frames_s, spans_s = features.times_s - origin_s, spans_s - origin_s
+    flares_s = np.interp(flares.times_s, moves.steady_s(features.times_s), frames_s)
 
-    def changed(values: Doubles) -> Moves:
-        return Moves(moves.middles_s + values[4:], *values[2:4])
+    # The values are a line's rate and first azimuth, a move's length and ramp share, and the moves' middles.
+    def azimuths_deg(values: Doubles, times_s: Doubles) -> Doubles:
+        return np.asarray(np.polyval(values[:2], Moves(values[4:], *values[2:4]).steady_s(times_s)))
 
     def misses(values: Doubles) -> Doubles:
-        line_deg = np.polyval(values[:2], changed(values).steady_s(times_s))
-        return np.asarray((line_deg - flares.azimuths_deg) / flares.sigmas_deg)
+        ends_s = values[4:, None] + values[2] * _seen_share(values[3]) * np.array([-0.5, 0.5])
+        return np.append(
+            (azimuths_deg(values, flares_s) - flares.azimuths_deg) / flares.sigmas_deg,
+            (ends_s - spans_s) / np.median(np.diff(frames_s)),
+        )
 
-    start = np.r_[fit.line, moves.length_s, moves.ramp_share, np.zeros(len(moves.middles_s))]
-    if len(flares) <= len(start):
-        return moves
+    start = np.r_[fit.line, moves.length_s, moves.ramp_share, moves.middles_s - origin_s]
     limits = np.full((2, len(start)), np.inf) * [[-1], [1]]
     limits[:, 3] = 1e-3, 0.5
-    return changed(least_squares(misses, start, bounds=tuple(limits), loss="soft_l1").x)
+    best = least_squares(misses, start, bounds=tuple(limits), loss="soft_l1")
+    fitted = Moves(origin_s + best.x[4:], *best.x[2:4])
+    slopes = approx_fprime(best.x, lambda values: azimuths_deg(values, frames_s))
+    sigmas_deg = RAMP_DOUBT * np.linalg.norm(slopes @ np.linalg.pinv(best.jac), axis=1)
+    return replace(fitted, ramp_errors=(fitted.steady_s(features.times_s), sigmas_deg - sigmas_deg.min()))
+
+
+def _seen_share(ramp_share: float) -> float:
+    """Of a move's time. Its very start and end change the picture too little to show."""
+    return float(1 - np.sqrt(8 * ramp_share * (1 - ramp_share) * UNSEEN_SHARE))
 
 
 def _equal_spans_s(features: Features) -> Doubles:
@@ -106,6 +116,9 @@ def _equal_spans_s(features: Features) -> Doubles:
     seen = seen[np.diff(seen)[:, 0] > MIN_MOVE_S]
     lengths_s = np.diff(seen)[:, 0]
     alike = np.abs(lengths_s / lengths_s[-1:] - 1) < SAME_LENGTH
+    # A short move between two long ones leaves the second to start from another picture.
+    ends, starts = np.searchsorted(features.times_s, [seen[:-1, 1], seen[1:, 0]])
+    alike[:-1] &= ~features[starts - 1].changed_since(features[ends + 1])
     return np.asarray(seen[len(seen) - np.cumprod(alike[::-1]).sum() :])
 
 

@@ -30,21 +30,20 @@ from rheedd.track.evidence import SHADOW_SIGMAS, network_measurements
 from rheedd.track.filter import MAX_GAP_S, Filter
 from rheedd.track.history import History, Observation, as_recording
 from rheedd.track.live_names import LiveNames
-from rheedd.track.motion import MEMORIES_DEG, USUAL_DEG_S2, Mode
+from rheedd.track.motion import MEMORIES_DEG, Mode
 from rheedd.track.naming import Name
 from rheedd.track.picture_state import PictureState
 from rheedd.track.solve import Fix, Solution, map_measurements, solve
+from rheedd.track.trajectory import MIN_TURNED_DEG
 from rheedd.track.verdict import SIGMAS_95, Estimate, Setup
 
 MIN_FRAME_GAP_S = 0.03  # a faster camera adds cost and no knowledge
 MAX_SILENCE_S = 3.0  # after a longer gap between frames, the source was lost
-# Without a measurement that fits, a stage that brakes hard could be 2° off after this long. If the
-# picture has stopped changing too, the wafer may have stopped dead, and this far is the limit.
-MAX_UNSEEN_S, MAX_UNSEEN_DEG = 0.25, 1.7
+MAX_UNSEEN_S = 0.25  # without a measurement that fits, a stage that brakes hard could be 2° off after this
+MAX_FAR_CHANCE = 0.001  # that an angle is 2° off; in a murky video, about one frame in 15 is above it
 MAX_REPEAT_S = 0.1  # a grabber shows a frame again for no longer than this
 DARK_COAST_DEG_S = 0.25  # how fast the bound grows while the screen is dark, as in the deepest shadows
-SETTLING_S = 0.25  # a halt that has lasted less may be a reversal
-MIN_HELD_S = 0.15  # after frames that could not be placed, one or two that fit may be strays
+SETTLING_S = 0.25  # after a ramp; a shorter halt may be a reversal, or a codec that holds the picture
 GUESSED: tuple[Cause, ...] = ("not_turning", "too_little_rotation", "changing_speed", "imprecise")
 
 
@@ -102,10 +101,7 @@ class Tracker:
         )
         self._solving: tuple[Future[Solved], list[Observation]] | None = None  # with the frames since
         self._belief = self._filter.belief(-inf)
-        self._rest_s, self._unplaced_s = (
-            inf,
-            -inf,
-        )  # since when it has been at rest; when it last had no angle
+        self._changed_speed_s = -inf  # when it was last on a ramp, came to rest or set off
         self._speed_deg_s = 0.0  # as last confirmed
         self._asked_deg: float | None = (
             None  # where the network last saw it, if the map has placed it well since
@@ -165,10 +161,6 @@ class Tracker:
         if frame_time != self._filter.time_s:
             self._belief = self._filter.belief(frame_time)
         fit = self._verdict()
-        if fit.cause in ("changing_speed", "imprecise"):
-            self._unplaced_s = frame_time
-        elif fit.azimuth_deg is not None and frame_time - self._unplaced_s < MIN_HELD_S:
-            fit = self._setup.refusal("changing_speed", fit.lattice)
         guess_deg = self._guess_deg if fit.cause in GUESSED else None
         return Angle(
             **dict(fit),
@@ -224,8 +216,10 @@ class Tracker:
                 network_measurements(replace(sure, sigmas_deg=sure.sigmas_deg * doubt), self._info)
             )
         time_s = float(seen.features.times_s[0])
+        was_at_rest = self._belief.mode == Mode.REST
         self._belief = belief = self._filter.belief(time_s)
-        self._rest_s = min(self._rest_s, time_s) if belief.mode == Mode.REST else inf
+        if belief.mode == Mode.RAMP or was_at_rest != (belief.mode == Mode.REST):
+            self._changed_speed_s = time_s
         names.note(belief.run_start_s, belief.azimuth_deg, match, seen.outputs if seen.moving else NO_OUTPUTS)
         names.review(wafer_map if known.recognised else None, network_counts=known.network_counts)
 
@@ -241,10 +235,16 @@ class Tracker:
             )
 
     def _is_confirmed(self) -> bool:
-        unseen_s = self._screen.time_s - self._filter.confirmed_s
-        stalled = self._screen.stale and unseen_s > MAX_REPEAT_S
-        return unseen_s <= MAX_UNSEEN_S and not (
-            stalled and unseen_s * abs(self._belief.rate_deg_s) > MAX_UNSEEN_DEG
+        return self._screen.time_s - self._filter.confirmed_s <= MAX_UNSEEN_S
+
+    def _is_settled(self) -> bool:
+        """Over a few degrees, the slow error of the measurements could pass for a new speed."""
+        belief = self._belief
+        return (
+            self._is_confirmed()
+            and belief.far_chance < MAX_FAR_CHANCE
+            and self._time_s - self._changed_speed_s >= SETTLING_S
+            and (belief.mode == Mode.REST or abs(belief.rate_deg_s) * belief.steady_s >= MIN_TURNED_DEG)
         )
 
     def _start_solving(self) -> None:
@@ -318,10 +318,8 @@ class Tracker:
             sigma_deg += (self._time_s - self._filter.confirmed_s) * DARK_COAST_DEG_S / SIGMAS_95
         elif not (known.network_counts or known.recognised):
             return refusal("too_little_rotation")
-        elif not self._is_confirmed() or 0 <= self._time_s - self._rest_s < SETTLING_S:
+        elif not self._is_settled():
             return refusal(hidden or "changing_speed")
-        unplaced_s = max(screen.fresh_s - self._filter.confirmed_s, 0) * (not screen.dark and not at_rest)
-        sigma_deg = hypot(sigma_deg, USUAL_DEG_S2 * unplaced_s**2)  # it may have begun to brake
         lattice = known.lattice or ("square" if self._info.bundled else None)
         mounting = self.wafer_map.mounting if self.wafer_map and name.on_map else None
         rate = (0.0, 0.0) if at_rest else (belief.rate_deg_s, belief.rate_sigma_deg_s)

@@ -1,7 +1,7 @@
 """The smoothed path, read off at each frame and cut into stretches of one speed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -104,6 +104,12 @@ class Trajectory(Columns):
     def at(self, times_s: Doubles) -> Doubles:
         """NaN outside its span."""
         return np.interp(times_s, self.times_s, self.azimuths_deg, left=np.nan, right=np.nan)
+
+    def extended(self, times_s: Doubles) -> Self:
+        """At those times, with the speed kept beyond its ends."""
+        near = self[np.searchsorted(self.times_s, times_s).clip(max=len(self) - 1)]
+        azimuths_deg = near.azimuths_deg + near.rates_deg_s * (times_s - near.times_s)
+        return replace(near, times_s=times_s, azimuths_deg=azimuths_deg)
 
     def _split(self, labels: Doubles | Numbers) -> Iterator[Self]:
         edges = np.flatnonzero(np.diff(labels, prepend=np.nan, append=np.nan))

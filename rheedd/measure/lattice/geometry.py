@@ -206,7 +206,9 @@ def refine(spots: Spots, azimuths: Doubles, geometry: Geometry, scatter_px: comp
             across=geometry.across + step[4 : 4 + count],
             along=geometry.along + step[4 + count :],
         )
-    if geometry.along[1] > 0:  # further down the picture, `along` falls; that tells the direction of rotation
+    # Further below the shadow edge, `along` falls, which tells the direction of rotation. The slope is taken
+    # where the spots are, since the edge may lie anywhere in the picture.
+    if (weights * membership) @ (geometry.along[1] + 2 * geometry.along[2] * along[1]) > 0:
         geometry, azimuths, rods, misses = geometry.reversed(), -azimuths, -rods.conj(), -misses.conj()
     evidence = float(weights @ np.log(odds + 1 - share))
     return Indexed(geometry, azimuths, rods, misses, membership, scatter, evidence)

@@ -12,6 +12,7 @@ from math import erf, exp, log, pi, sqrt
 
 import numpy as np
 
+from rheedd.measure.axis_network import CONFIRMING_LOG_ODDS
 from rheedd.measure.columns import Doubles
 from rheedd.measure.features import COLUMNS
 from rheedd.measure.lattice.geometry import Complex, Geometry
@@ -73,7 +74,12 @@ def integer_orders(reciprocal: ReciprocalMap, geometry: Geometry, zero_log_odds:
         return Orders(factor, _has_its_own_axes(reciprocal, geometry, factor), log_odds)
     judged = np.count_nonzero(strengths > FAINT_SHARE * strengths.max()) >= MIN_RINGS
     axes_chance = chances[other_axes == other_axes[chosen]].sum()
-    return Orders(factor, bool(judged and log_odds >= 0 and axes_chance > SURE), log_odds)
+    # Bragg peaks can make one class of integer-order rods five times as strong as the others. So if a finer
+    # lattice with other axes is lit, its weakness proves nothing, and the other evidence must rule it out.
+    step = SUBLATTICES[geometry.lattice][0]
+    finer_is_lit = _share(reciprocal, *_split(geometry, factor / step, step))[0] > LIT_SHARE
+    backed = log_odds >= CONFIRMING_LOG_ODDS * finer_is_lit
+    return Orders(factor, bool(judged and backed and axes_chance > SURE), log_odds)
 
 
 def _candidates(reciprocal: ReciprocalMap, geometry: Geometry) -> list[tuple[complex, float]]:

@@ -14,6 +14,7 @@ from rheedd.measure.columns import Columns, Doubles, Floats
 from rheedd.measure.features import BAND_ROWS, BANDS, COLUMNS, GLOW_SIGMA_PX, Features, Streaks, blur
 
 FLARE_STEPS = 2.0  # frames are averaged until a flare fades by half in about this many steps
+TAIL_SHARE = 0.03  # of a flare's height; below this, its tails are noise
 MIN_SIGMAS = 3.0  # of the noise, for a spot
 REVERSAL_SIGMAS = 4.5  # for the votes before it and those after it; neighbouring ones are not independent
 MARGIN_PX = 2  # at the picture's sides, where the band-pass has no pixels to work with
@@ -47,11 +48,14 @@ class Sweep:
         still = _still(streaks)
         grid_s, step_s = np.linspace(times_s[0], times_s[-1], cls.steps(features), retstep=True)
         moving = np.empty((len(grid_s), BANDS * COLUMNS), np.float32)
-        width_s = 0.7 * step_s
+        width_s, gaps_s = 0.7 * step_s, np.gradient(times_s)
+        # Frames that lie closer together, as on a ramp, would otherwise pull each mean towards themselves.
+        shares = (gaps_s / np.median(gaps_s)).clip(max=1)
         for start in range(0, len(grid_s), 32):
             at_s = grid_s[start : start + 32]
             near = slice(*np.searchsorted(times_s, [at_s[0] - 3 * width_s, at_s[-1] + 3 * width_s]))
             weights = np.exp(-0.5 * np.minimum(((at_s[:, None] - times_s[near]) / width_s) ** 2, 20))
+            weights *= shares[near]
             weights /= np.maximum(weights.sum(axis=1, keepdims=True), 0.5)
             flat = (streaks[near] - still).reshape(-1, BANDS * COLUMNS)
             moving[start : start + 32] = weights.astype(np.float32) @ flat
@@ -75,7 +79,8 @@ class Sweep:
         band, step, column = np.unravel_index(np.flatnonzero(peaks), peaks.shape)
         height = bands[band, step, column]
         before, after = bands[band, step - 1, column], bands[band, step + 1, column]
-        late = vertex(before, height, after)
+        # A flare is a Gaussian. A parabola through its heights, and not their logarithms, leans to a step.
+        late = vertex(*(np.log(own.clip(0) + TAIL_SHARE * height) for own in (before, height, after)))
         right = vertex(bands[band, step, column - 1], height, bands[band, step, column + 1])
         excess = height / noise[band] - MIN_SIGMAS + 0.5
         weights = (excess / (np.percentile(excess, 93) if len(excess) else 1)).clip(max=1)
