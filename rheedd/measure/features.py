@@ -24,6 +24,7 @@ MOVING_S = 0.35  # a wafer counts as moving if its pattern has changed within th
 STRONG_STREAK = 0.1  # of the background; brighter streaks count no more than this in a change
 MIN_COHERENCE = 0.2  # the correlation of neighbouring bands; noise stays below it
 MIN_CHANGE = 0.02  # of the pattern's energy; a shaking camera stays below it
+HELD_FRAMES = 12  # after this many, a codec has renewed most of a changing picture
 BATCH = 128  # keeps the work in the processor's cache
 
 Streaks = NDArray[np.float16]
@@ -85,6 +86,18 @@ class Features(Columns):
         some = np.flatnonzero(np.diff(self.times_s // (MOVING_S / 2), prepend=-1))
         changed = self[some].changed_since(self[other[some]])
         return np.asarray(np.interp(np.arange(len(self)), some, changed) > 0)
+
+    def held_share(self) -> float:
+        """How much of the noise a lossy codec carries over from one frame to the next, from 0 to 1.
+
+        A camera's noise is new in every frame. A codec leaves faint changes out, and so shows them late.
+        """
+        later = min(HELD_FRAMES, len(self) - 1)
+        starts = np.linspace(0, len(self) - 1 - later, 32).astype(np.intp)
+        changes = self.streaks[starts + np.array([[1], [later]])].astype(np.float32) - self.streaks[starts]
+        # Streaks are tall, so what differs from band to band is noise.
+        next_frame, later_frame = np.median(np.median(np.abs(np.diff(changes, 2, axis=2)), (2, 3)), axis=1)
+        return max(1 - float(next_frame / (later_frame + 1e-9)), 0)
 
     def streaky(self) -> Mask:
         coherent, energy = _coherence(self.streaks.astype(np.float32))

@@ -21,6 +21,8 @@ MAX_GAP_DEG = 25.0  # a whole turn has no wider hole; a deep shadow leaves one
 FITS, RECOGNISED = 0.65, 0.88  # a match's correlation, as a share of the usual one; other wafers reach 0.85
 MAX_RIVAL_SHARE = 0.9  # of the best correlation, for that at an azimuth which is not equivalent
 DECISIVE = 1.3  # a match's misfit must be this many times smaller than that at an equivalent azimuth
+# On an axis, errors on the two sides of the beam partly cancel: in simulations, this share of them.
+AXIS_GAIN, AXIS_REACH_DEG = 0.35, 2.0
 WORSE = 1.5  # a frame that is placed this many times less closely than one beside it is left out
 
 
@@ -151,6 +153,8 @@ class WaferMap:
         scores = index.scores(frames.streaks)
         best, top = scores.argmax(axis=1), scores.max(axis=1).astype(float).clip(1e-3, 0.999)
         azimuths_deg, sigmas_deg = index.place(frames.streaks, best)
+        from_axis_deg = wrap(azimuths_deg, self.symmetry_deg)
+        sigmas_deg *= 1 - AXIS_GAIN * np.exp(-0.5 * (from_axis_deg / AXIS_REACH_DEG) ** 2)
 
         def rival(among: Mask) -> Doubles:
             return np.asarray(np.where(among, scores, 0).max(axis=1), float)

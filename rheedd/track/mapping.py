@@ -36,9 +36,7 @@ def own_map(features: Features, main: Run, evidence: Evidence, moves: Moves | No
     rows = np.searchsorted(features.times_s, run.times_s)
     usual = usual_brightness(features[rows], DRIFT_DEG / float(np.median(np.abs(run.rates_deg_s))))
     shown_deg = run.azimuths_deg + run.rates_deg_s * (evidence.age.exposed_s(run.times_s) - run.times_s)
-    sigmas_deg = np.hypot(
-        run.sigmas_deg / 2, SHADOW_SIGMA_DEG * dimming(features)[rows] ** 2
-    )
+    sigmas_deg = np.hypot(run.sigmas_deg / 2, SHADOW_SIGMA_DEG * dimming(features)[rows] ** 2)
     if moves:
         sigmas_deg = np.hypot(sigmas_deg, moves.sigmas_deg(run.times_s))
     else:

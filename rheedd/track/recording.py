@@ -82,7 +82,8 @@ def analyze_clip(
         )
 
     solution = solve(features, outputs if use_network else outputs[:0], info, wafer_map)
-    segments = [segment for run in solution.runs for segment in _segments(run, solution, setup)]
+    ends_s = features.times_s[[0, -1]]
+    segments = [segment for run in solution.runs for segment in _segments(run, solution, setup, ends_s)]
     for run in solution.runs:
         _fill(track, run, solution, setup)
     # The longest stretch of rotation; failing that, the longest of any kind.
@@ -124,9 +125,12 @@ def _cause(features: Features, solution: Solution) -> Cause:
     return "too_little_rotation" if len(solution.evidence.outputs) else diagnose(features)
 
 
-def _segments(run: Run, solution: Solution, setup: Setup) -> list[Segment]:
+def _segments(run: Run, solution: Solution, setup: Setup, ends_s: Doubles) -> list[Segment]:
     segments = []
-    for stretch in run.trajectory.steady():
+    for whole in run.trajectory.steady():
+        stretch = whole.clear_of_changes(*ends_s)
+        if len(stretch) < len(whole) / 2:
+            continue
         line = Line.through(stretch)
         start_deg = float(stretch.azimuths_deg[0] if line.rate_deg_s else np.median(stretch.azimuths_deg))
         fit = setup.verdict(

@@ -15,6 +15,7 @@ MAX_BRIDGE_DEG = 45.0  # of steady rotation between two measurements, as through
 MAX_EDGE_DEG, MAX_EDGE_S = 12.0, 2.0  # from the first or last measurement to the end of a recording
 MIN_TURNED_DEG = 12.0  # less than this could be chance, on a picture that the network does not know
 MAX_BEYOND_S = 0.06  # a stretch of rotation is given out to one frame beyond its measurements
+HIDDEN_CHANGE_SIGMAS = 100.0  # of rotation, before a change of speed by 3% has added up to three of them
 MIN_REST_S = 0.5  # a shorter halt may be a reversal
 
 
@@ -100,6 +101,18 @@ class Trajectory(Columns):
                 yield part
             elif part.turning[0] and np.ptp(part.azimuths_deg) >= MIN_TURNED_DEG:
                 yield part[part.beyond_s < MAX_BEYOND_S]
+
+    def clear_of_changes(self, first_s: float, last_s: float) -> Self:
+        """A steady stretch of a recording with those ends, less what lies next to a change of speed.
+
+        When a change came is never quite known: a gentle one takes a while to outgrow the error.
+        """
+        edges_s = np.abs(self.times_s[[0, -1]] - [first_s, last_s])
+        inner = (edges_s > MAX_EDGE_S) | (edges_s * np.abs(self.rates_deg_s[0]) > MAX_EDGE_DEG)
+        margins_deg = inner * self.sigmas_deg[[0, -1]] * HIDDEN_CHANGE_SIGMAS * self.turning[0]
+        return self[
+            (np.abs(self.azimuths_deg[:, None] - self.azimuths_deg[[0, -1]]) >= margins_deg).all(axis=1)
+        ]
 
     def at(self, times_s: Doubles) -> Doubles:
         """NaN outside its span."""

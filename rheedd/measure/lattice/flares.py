@@ -22,16 +22,15 @@ CELL_STEPS = 12  # along each side of the unit cell, so that half, third and qua
 CROWDED = 3.0  # times as many spots as an even spread would put in one place
 FLARE_REACH_DEG = 6.0  # from its peak to where it has faded
 LAG_SIGMAS = 2.0  # a lag of this many standard errors counts half
-COMMON_LAG = 0.6  # of the mean lag: all flares come this much later still, which no fit can see
 STRAY_SIGMAS = 3.0
 NEIGHBOURS = 3
 MAD_TO_SIGMA = 1.48
-# The parts of the error that all flares share, fitted by maximum likelihood to 550 simulated turns.
-FLOOR_DEG = 0.025
-LAG_SHARE, LAG_PER_DEG = 0.45, 3.0  # of the lag that was found; the more flares scatter, the less is found
-SCATTER_SHARE = 0.37  # of a flare's own error: murky pictures are the ones that lag
-COARSE_PER_DEG = 0.002  # times the squared step between frames: flares that fall between them are mistimed
-PART_TURN_DEG = 0.1  # with no whole turn, a rolled camera cannot be told from offcut
+# The error that all flares share, fitted by maximum likelihood to 800 simulated turns, half with a codec.
+FLOOR_DEG = 0.02
+LAG_SHARE = 0.7  # of a flare's own error, if a codec holds all noise; the lag is about as uncertain as large
+SAMPLING_SHARE = 0.08  # of the step between frames: so much scatter comes from the step alone
+ECHO_DEG = 1.0  # flares that scatter by this much more say no more together than one alone
+PART_TURN_DEG = 0.04  # with no whole turn, a rolled camera cannot be told from offcut
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,8 @@ def time_flares(fit: LatticeFit, features: Features) -> Flares:
     variance = covariance[1, 1] * np.mean(weights * (errors_deg - line @ terms) ** 2) * SPOTS_AS_ONE
     # A picture cannot come early, and a lag that few spots show is shrunk towards none.
     lag = line[1] ** 3 / (line[1] ** 2 + LAG_SIGMAS**2 * variance) if line[1] * fit.line[0] < 0 else 0.0
-    errors_deg -= lag * (1 / sharpness + COMMON_LAG * np.average(1 / sharpness, weights=weights))
+    held = features.held_share()
+    errors_deg -= held * lag / sharpness
 
     # The spots of one flare share their errors, so the scatter is measured between flares.
     rods = indexed.rods[kept].round(3)
@@ -75,23 +75,22 @@ def time_flares(fit: LatticeFit, features: Features) -> Flares:
 
     merged = np.unique(line_deg // MERGED_DEG, return_inverse=True)[1]
     weights, times_s, line_deg, errors_deg = _means(merged, weights, times_s, line_deg, errors_deg)
-    step_deg = fit.line[0] * np.median(np.diff(features.times_s))
     unseen = max(1 - np.ptp(line_deg) / 360, 0)
-    lag_deg = (line[1] if lag else 0.0) * np.average(1 / sharpness, weights=sharpness**2)
     # A Kikuchi line or the edge of a shadow can pass for a flare. It then stands out from its neighbours.
     neighbours = np.lib.stride_tricks.sliding_window_view(
         np.pad(errors_deg, NEIGHBOURS, "median"), 2 * NEIGHBOURS + 1
     )
     strays_deg = np.abs(errors_deg - np.median(neighbours, axis=1))
     sigmas_deg = np.hypot(scale_deg / np.sqrt(weights), FLOOR_DEG)
+    # All flares come later still, which no fit can see. The fainter they are, the more they scatter and lag.
+    usual_deg = float(np.median(sigmas_deg))
+    lag_deg = LAG_SHARE * held**2 * usual_deg
+    errors_deg += np.sign(fit.line[0]) * lag_deg
+    # A spot counts only near its rod, so flares that scatter widely tend to echo the fit, right or wrong.
+    step_deg = abs(fit.line[0]) * np.median(np.diff(features.times_s))
+    echo_deg = max(usual_deg - SAMPLING_SHARE * step_deg, 0) ** 2 / ECHO_DEG
     bias_deg = np.linalg.norm(
-        [
-            FLOOR_DEG,
-            (LAG_SHARE + LAG_PER_DEG * np.median(sigmas_deg)) * lag_deg,
-            SCATTER_SHARE * np.median(sigmas_deg),
-            PART_TURN_DEG * unseen,
-            COARSE_PER_DEG * step_deg**2,
-        ]
+        [FLOOR_DEG, lag_deg, echo_deg, usual_deg / np.sqrt(len(times_s)), PART_TURN_DEG * unseen]
     )
     # A flare that rises or fades in a shadow seems to peak on the brighter side.
     around_s = times_s + np.array([[-1], [0], [1]]) * FLARE_REACH_DEG / fit.line[0]
