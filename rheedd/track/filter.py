@@ -301,7 +301,7 @@ class Filter:
             float((_erfc(margins) @ self._weights).mean()),
             rate_deg_s,
             rate_sigma,
-            Mode(mode),
+            Mode(int(mode)),
             time_s - float(self._changes_s[best]),
             float(self._run_starts_s[best]),
         )
@@ -355,7 +355,7 @@ def _merged(jumps: Numbers, jump_counts: Numbers, count: int, weights: Doubles) 
     groups = (jump_counts >> doublings << doublings) * len(MOVES) + jumps
     order = np.argsort(-weights)
     _, heaviest, members = np.unique(groups[order], return_index=True, return_inverse=True)
-    totals = np.bincount(members, weights[order])
+    totals = np.bincount(members, weights[order]).astype(float)
     kept = np.argsort(-totals)[:MAX_HYPOTHESES]
     return order[heaviest[kept]], totals[kept]
 

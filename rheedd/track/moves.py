@@ -72,7 +72,7 @@ def equal_moves(features: Features) -> Moves | None:
 
 def _refined(fit: LatticeFit, moves: Moves, features: Features, spans_s: Doubles) -> Moves:
     """Robust least squares, to the flares and to when the moves were seen to start and to end."""
-    from scipy.optimize import approx_fprime, least_squares  # importing it takes longer than most analyses
+    from scipy.optimize import least_squares  # importing it takes longer than most analyses
 
     flares = time_flares(fit, moves.retimed(features))
     # Added to a Unix time, the solver's small trial steps would be rounded away.
@@ -96,8 +96,9 @@ def _refined(fit: LatticeFit, moves: Moves, features: Features, spans_s: Doubles
     limits[:, 3] = 1e-3, 0.5
     best = least_squares(misses, start, bounds=tuple(limits), loss="soft_l1")
     fitted = Moves(origin_s + best.x[4:], *best.x[2:4])
-    slopes = approx_fprime(best.x, lambda values: azimuths_deg(values, frames_s))
-    sigmas_deg = RAMP_DOUBT * np.linalg.norm(slopes @ np.linalg.pinv(best.jac), axis=1)
+    slopes = np.array([azimuths_deg(best.x + step, frames_s) for step in 1e-6 * np.eye(len(start))])
+    slopes = (slopes - azimuths_deg(best.x, frames_s)).T / 1e-6
+    sigmas_deg = RAMP_DOUBT * np.linalg.norm(slopes @ np.linalg.pinv(np.asarray(best.jac, float)), axis=1)
     return replace(fitted, ramp_errors=(fitted.steady_s(features.times_s), sigmas_deg - sigmas_deg.min()))
 
 
@@ -117,8 +118,9 @@ def _equal_spans_s(features: Features) -> Doubles:
     lengths_s = np.diff(seen)[:, 0]
     alike = np.abs(lengths_s / lengths_s[-1:] - 1) < SAME_LENGTH
     # A short move between two long ones leaves the second to start from another picture.
-    ends, starts = np.searchsorted(features.times_s, [seen[:-1, 1], seen[1:, 0]])
-    alike[:-1] &= ~features[starts - 1].changed_since(features[ends + 1])
+    halts_s = [seen[:-1, 1] + MIN_HALT_S / 3, seen[1:, 0] - MIN_HALT_S / 3]
+    after, before = (features[rows - 1] for rows in np.searchsorted(features.times_s, halts_s))
+    alike[:-1] &= ~before.changed_since(after)
     return np.asarray(seen[len(seen) - np.cumprod(alike[::-1]).sum() :])
 
 

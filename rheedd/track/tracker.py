@@ -39,7 +39,9 @@ from rheedd.track.verdict import SIGMAS_95, Estimate, Setup
 
 MIN_FRAME_GAP_S = 0.03  # a faster camera adds cost and no knowledge
 MAX_SILENCE_S = 3.0  # after a longer gap between frames, the source was lost
-MAX_UNSEEN_S = 0.25  # without a measurement that fits, a stage that brakes hard could be 2° off after this
+# Without a measurement that fits, a stage that brakes hard could be 2° off after this long. If the
+# picture has stopped changing too, the wafer may have stopped dead, and this far is the limit.
+MAX_UNSEEN_S, MAX_UNSEEN_DEG = 0.25, 1.7
 MAX_FAR_CHANCE = 0.001  # that an angle is 2° off; in a murky video, about one frame in 15 is above it
 MAX_REPEAT_S = 0.1  # a grabber shows a frame again for no longer than this
 DARK_COAST_DEG_S = 0.25  # how fast the bound grows while the screen is dark, as in the deepest shadows
@@ -235,7 +237,11 @@ class Tracker:
             )
 
     def _is_confirmed(self) -> bool:
-        return self._screen.time_s - self._filter.confirmed_s <= MAX_UNSEEN_S
+        unseen_s = self._screen.time_s - self._filter.confirmed_s
+        stalled = self._screen.stale and unseen_s > MAX_REPEAT_S
+        return unseen_s <= MAX_UNSEEN_S and not (
+            stalled and unseen_s * abs(self._belief.rate_deg_s) > MAX_UNSEEN_DEG
+        )
 
     def _is_settled(self) -> bool:
         """Over a few degrees, the slow error of the measurements could pass for a new speed."""

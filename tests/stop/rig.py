@@ -113,8 +113,9 @@ class Rig:
         time = stamp - self.delay_s
         moving = abs(self.rate(time)) > 1.0
         if abs(self.rate(time) - self.rate(time - 0.5)) > 0.01:
-            changing = {"reason": "the speed is changing", "cause": "changing_speed", "moving": moving}
-            return Angle(**{"frame_time": stamp} | (self.picture if "cause" in self.picture else changing))
+            changing = {"reason": "the speed is changing", "cause": "changing_speed"}
+            fields = self.picture if "cause" in self.picture else changing
+            return Angle(**{"frame_time": stamp, "moving": moving} | fields)
         azimuth = self.azimuth(time) + self.random.gauss(0, self.noise_deg)
         fields = {
             "status": "locked",

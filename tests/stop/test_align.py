@@ -116,13 +116,29 @@ def test_what_it_cannot_mend_ends_in_an_error_that_names_the_cause(rate, picture
     assert (ended.state, ended.cause, ended.verified) == ("failed", cause, False)
 
 
-def test_a_stage_that_creeps_gives_up_after_the_stated_number_of_moves():
+@pytest.mark.parametrize("max_moves", [5, 6], ids=["all used", "the last would back off"])
+def test_a_stage_that_creeps_gives_up_within_the_stated_number_of_moves_and_near_the_axis(max_moves):
     rig = Rig({})
     go_to = rig.motor.go_to
     rig.motor.go_to = lambda time, angle: go_to(time, angle + 0.9 * len(rig.driven))
-    ended = rig.align(max_moves=6)
-    assert (ended.state, ended.cause, len(rig.driven)) == ("failed", "too_many_moves", 6)
-    assert ended.error_deg == pytest.approx(rig.error(), abs=0.1)
+    ended = rig.align(max_moves=max_moves)
+    assert (ended.state, ended.cause, len(rig.driven)) == ("failed", "too_many_moves", 5)
+    assert ended.error_deg == pytest.approx(rig.error(), abs=0.1) and abs(rig.error()) < 2
+
+
+def test_a_picture_that_overstates_small_errors_does_not_make_it_overshoot_for_ever():
+    class Overstating(Rig):
+        def angle(self):
+            angle = super().angle()
+            if angle.azimuth_deg is None:
+                return angle
+            error_deg = wrap(angle.azimuth_deg, 180)
+            read_deg = error_deg + 1.3 * (error_deg - 0.3) * math.exp(-(error_deg**2) / 4)
+            return angle.model_copy(update={"azimuth_deg": read_deg % 180})
+
+    rig = Overstating({})
+    ended = rig.align(tolerance_deg=0.25)
+    assert ended.verified and len(rig.driven) <= 7 and abs(rig.error()) < 0.25
 
 
 def test_a_repeated_acknowledgement_is_not_taken_for_the_next_move():

@@ -7,10 +7,14 @@ import numpy as np
 import pytest
 
 from rheedd.angles import wrap
+from rheedd.frames.recording import read_clip
+from rheedd.measure.features import Features
 from rheedd.measure.model import Model
 from rheedd.sim.crystal import ZINC_BLENDE_001, Reconstruction
-from rheedd.sim.scene import clear_scene
+from rheedd.sim.rotation import Rotation
+from rheedd.sim.scene import clear_scene, random_scene
 from rheedd.sim.variety import any_scene
+from rheedd.sim.video import simulate_video
 from rheedd.track.recording import analyze_clip
 from rheedd.track.surface import surface_state
 from rheedd.track.tracker import Tracker
@@ -37,6 +41,7 @@ def state_of(details):
         ("2x4", "square", "locked", 180, "2x4"),
         ("perovskite", "square", "ambiguous", 90, "1x1"),
         ("2x1+1x2", "square", "ambiguous", 90, "2x1+1x2"),
+        ("c4x4", "square", "ambiguous", 90, "c4x4"),
         ("111", "hexagonal", "locked", 60, "1x1"),
         ("hexagonal-2x2", "hexagonal", "locked", 60, "2x2"),
         ("110", "rectangular", "locked", 180, "1x1"),
@@ -160,3 +165,24 @@ def test_a_strong_c2x2_with_no_kikuchi_bands_is_not_placed_on_its_diagonal():
         result.azimuth_deg is None
         or abs(wrap(result.azimuth_deg - TURN(result.time_s), result.period_deg)) < 1
     )
+
+
+def test_the_direction_of_rotation_is_right_when_the_shadow_edge_lies_halfway_down():
+    truth = motion(0, (0, 87.5))
+    result = analyze_clip(film_scene(random_scene(2226, "2x4"), truth, 8), MODEL, "", use_network=False)[0]
+    assert result.rate_deg_s == pytest.approx(87.5, abs=0.2)
+
+
+def test_pictures_of_only_one_kind_of_mirror_plane_settle_no_axis():
+    """At 10° a frame, the frames come close to the diagonals and never to the axes."""
+    truth = motion(3.5, (0, 180.09))
+    result = analyze_clip(film_scene(random_scene(2319, "perovskite"), truth, 8), MODEL, "")[0]
+    assert abs(wrap(result.azimuth_deg - truth(result.time_s), result.period_deg)) < 1
+
+
+def test_a_codec_is_told_from_a_camera_by_the_noise_that_it_holds(tmp_path):
+    scene, truth, shares = random_scene(2052), Rotation.steady(0, 6), []
+    simulate_video(tmp_path / "a.mp4", scene, truth, 4, width=288, height=272, grabbed=False)
+    for clip in (film_scene(scene, truth, 4), read_clip(tmp_path / "a.mp4", MODEL.preparation())):
+        shares.append(Features.of(clip.times_s, clip.pictures).held_share())
+    assert shares[0] < 0.3 and shares[1] > 0.6
