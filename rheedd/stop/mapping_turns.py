@@ -1,7 +1,7 @@
 """The moves by which an alignment turns a wafer, so that the estimator can map it."""
 
 # Two equal moves make a turn, and a controller still takes each forwards. Frames near a halt are placed
-# poorly, so each further turn starts 45° on. From an axis, no halt then comes close to an equivalent one.
+# poorly, so each further turn starts 45° on..
 FIRST_TURN_DEG = (178.0, 178.0)
 FURTHER_TURN_DEG = (45.0, *FIRST_TURN_DEG)
 MAX_TURNS = 3

@@ -16,6 +16,7 @@ MAX_BACKLASH_DEG = 2.0
 SCALE_ERROR = 0.02  # how much more or less than the stage the wafer may turn
 MAX_MOVE_DEG = 175.0  # a controller takes the shorter way, so a longer move would run backwards
 SAME_AXIS_DEG = 6.0
+MAX_GAIN = 3.0  # simulated maps reach 2; more is noise across a tiny move
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Look:
         first_deg, second_deg = aim.error_deg(earlier.angle), aim.error_deg(self.angle)
         move_deg = abs(wrap(self.stage_deg - earlier.stage_deg, 360))
         if self.rising and earlier.rising and first_deg * second_deg < 0 < move_deg < MAX_BACKLASH_DEG:
-            return replace(self, gain=max(abs(second_deg - first_deg) / move_deg, 1))
+            return replace(self, gain=min(max(abs(second_deg - first_deg) / move_deg, 1), MAX_GAIN))
         return self
 
     def turned_deg(self, later: Angle) -> tuple[float, float]:

@@ -155,9 +155,11 @@ class Filter:
             spreads[:, :2] = LINE_SIGMA_DEG, abs(self._line[0]) * RATE_WANDER[Mode.RIPPLE]
         self._covariances = np.zeros((len(Mode), STATE_SIZE, STATE_SIZE))
         self._covariances[:, _DIAGONAL, _DIAGONAL] = (spreads * _KEEPS[: len(Mode)]) ** 2
-        self._run_starts_s = self._changes_s = np.full(len(Mode), time_s)  # the latter of the speed
+        self._run_starts_s = np.full(len(Mode), time_s)
+        self._changes_s = np.full(len(Mode), time_s)  # when each hypothesis last changed its speed
         self._last_jumps = self._modes  # by their numbers among the moves
-        self._count, self._jump_counts = 0, np.zeros(len(Mode), np.intp)  # of steps; now, and at those jumps
+        self._count = 0  # of the steps so far
+        self._jump_counts = np.zeros(len(Mode), np.intp)  # that count at each hypothesis's last jump
         self._confirmed_s = np.full(len(Mode), time_s)  # when a measurement last fitted each hypothesis
         self._doubts = np.zeros(len(Mode))  # the chance that all measurements of the run so far were wild
 

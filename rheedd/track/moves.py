@@ -23,6 +23,7 @@ MIN_HALT_S = 1.0  # in a shadow, the pattern may seem to stand still for less th
 MIN_MOVE_S = 1.5  # half a turn takes longer, at any speed that frames can follow
 SAME_LENGTH = 0.1  # moves whose times differ by less than this share are taken to be equal
 UNSEEN_SHARE = 0.003  # of a move: the wafer turns about half a degree before its picture changes
+MAX_MISS_FRAMES = 2.0  # between when a fitted move starts or ends and when it was seen to
 RAMP_DOUBT = 1.5  # flares on a ramp err alike, so its error is this many times what least squares finds
 THINNING = 0.4  # of the step between frames at full speed; closer frames, on the ramps, are left out
 
@@ -40,6 +41,12 @@ class Moves:
         starting, braking = np.minimum(shares, ramp), (shares - 1 + ramp).clip(0)
         turned = shares - starting + (starting**2 - braking**2) / (2 * ramp)
         return np.asarray(self.length_s * turned.sum(axis=1))
+
+    def seen_s(self) -> Doubles:
+        """(moves, 2): when pictures would show each to start and to end."""
+        return np.add.outer(
+            self.middles_s, self.length_s * _seen_share(self.ramp_share) * np.array([-0.5, 0.5])
+        )
 
     def sigmas_deg(self, steady_s: Doubles) -> Doubles:
         """What the ramps add to the error at those times. Near a halt there are few flares to fit them to."""
@@ -66,8 +73,11 @@ def equal_moves(features: Features) -> Moves | None:
         best = max(fits, key=lambda pair: pair[0].indexed.evidence, default=None)
         if best is None or np.ptp(best[0].indexed.azimuths) < 1.5 * np.pi:
             return None
-        trials = [_refined(*best, features, spans_s)]
-    return trials[0]
+        trials, beam_column = [_refined(*best, features, spans_s)], best[0].geometry.beam_column
+    # A move out and back, or a shorter second one, can fit the flares as well.
+    went_back = Sweep.of(trials[0].retimed(features)).reversal_s(beam_column) is not None
+    misses_frames = np.abs(trials[0].seen_s() - spans_s) / np.median(np.diff(features.times_s))
+    return None if went_back or misses_frames.max() > MAX_MISS_FRAMES else trials[0]
 
 
 def _refined(fit: LatticeFit, moves: Moves, features: Features, spans_s: Doubles) -> Moves:
@@ -85,10 +95,9 @@ def _refined(fit: LatticeFit, moves: Moves, features: Features, spans_s: Doubles
         return np.asarray(np.polyval(values[:2], Moves(values[4:], *values[2:4]).steady_s(times_s)))
 
     def misses(values: Doubles) -> Doubles:
-        ends_s = values[4:, None] + values[2] * _seen_share(values[3]) * np.array([-0.5, 0.5])
         return np.append(
             (azimuths_deg(values, flares_s) - flares.azimuths_deg) / flares.sigmas_deg,
-            (ends_s - spans_s) / np.median(np.diff(frames_s)),
+            (Moves(values[4:], *values[2:4]).seen_s() - spans_s) / np.median(np.diff(frames_s)),
         )
 
     start = np.r_[fit.line, moves.length_s, moves.ramp_share, moves.middles_s - origin_s]

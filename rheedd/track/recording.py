@@ -128,8 +128,7 @@ def _cause(features: Features, solution: Solution) -> Cause:
 def _segments(run: Run, solution: Solution, setup: Setup, ends_s: Doubles) -> list[Segment]:
     segments = []
     for whole in run.trajectory.steady():
-        stretch = whole.clear_of_changes(*ends_s)
-        if len(stretch) < len(whole) / 2:
+        if not len(stretch := whole.clear_of_changes(*ends_s)):
             continue
         line = Line.through(stretch)
         start_deg = float(stretch.azimuths_deg[0] if line.rate_deg_s else np.median(stretch.azimuths_deg))

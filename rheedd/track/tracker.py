@@ -45,7 +45,7 @@ MAX_UNSEEN_S, MAX_UNSEEN_DEG = 0.25, 1.7
 MAX_FAR_CHANCE = 0.001  # that an angle is 2° off; in a murky video, about one frame in 15 is above it
 MAX_REPEAT_S = 0.1  # a grabber shows a frame again for no longer than this
 DARK_COAST_DEG_S = 0.25  # how fast the bound grows while the screen is dark, as in the deepest shadows
-SETTLING_S = 0.25  # after a ramp; a shorter halt may be a reversal, or a codec that holds the picture
+SETTLING_S = 0.25  # a shorter halt may be a reversal, and fewer frames that fit may be strays
 GUESSED: tuple[Cause, ...] = ("not_turning", "too_little_rotation", "changing_speed", "imprecise")
 
 
@@ -103,7 +103,8 @@ class Tracker:
         )
         self._solving: tuple[Future[Solved], list[Observation]] | None = None  # with the frames since
         self._belief = self._filter.belief(-inf)
-        self._changed_speed_s = -inf  # when it was last on a ramp, came to rest or set off
+        self._unsettled_s = -inf  # when no frame fitted, or it was last on a ramp, came to rest or set off
+        self._lit_and_settled = False  # whether the last frame with a pattern was; only then may it coast
         self._speed_deg_s = 0.0  # as last confirmed
         self._asked_deg: float | None = (
             None  # where the network last saw it, if the map has placed it well since
@@ -162,6 +163,8 @@ class Tracker:
                 )
         if frame_time != self._filter.time_s:
             self._belief = self._filter.belief(frame_time)
+        if not self._is_confirmed():
+            self._unsettled_s = frame_time
         fit = self._verdict()
         guess_deg = self._guess_deg if fit.cause in GUESSED else None
         return Angle(
@@ -221,7 +224,7 @@ class Tracker:
         was_at_rest = self._belief.mode == Mode.REST
         self._belief = belief = self._filter.belief(time_s)
         if belief.mode == Mode.RAMP or was_at_rest != (belief.mode == Mode.REST):
-            self._changed_speed_s = time_s
+            self._unsettled_s = time_s
         names.note(belief.run_start_s, belief.azimuth_deg, match, seen.outputs if seen.moving else NO_OUTPUTS)
         names.review(wafer_map if known.recognised else None, network_counts=known.network_counts)
 
@@ -244,12 +247,14 @@ class Tracker:
         )
 
     def _is_settled(self) -> bool:
-        """Over a few degrees, the slow error of the measurements could pass for a new speed."""
+        """Whether recent frames fit, no far-off rival is likely, and the speed has been kept for a while.
+
+        Over a few degrees, the slow error of the measurements could pass for a new speed.
+        """
         belief = self._belief
         return (
-            self._is_confirmed()
-            and belief.far_chance < MAX_FAR_CHANCE
-            and self._time_s - self._changed_speed_s >= SETTLING_S
+            belief.far_chance < MAX_FAR_CHANCE
+            and self._time_s - self._unsettled_s >= SETTLING_S
             and (belief.mode == Mode.REST or abs(belief.rate_deg_s) * belief.steady_s >= MIN_TURNED_DEG)
         )
 
@@ -320,11 +325,13 @@ class Tracker:
             )
         hidden: Cause | None = "dark" if screen.dark else "shadow" if screen.shadowed else None
         sigma_deg, at_rest = hypot(belief.sigma_deg, known.bias_deg), belief.mode == Mode.REST
-        if screen.dark and not at_rest:
+        if not screen.dark:
+            self._lit_and_settled = self._is_settled()
+        if screen.dark and not at_rest and self._lit_and_settled:
             sigma_deg += (self._time_s - self._filter.confirmed_s) * DARK_COAST_DEG_S / SIGMAS_95
         elif not (known.network_counts or known.recognised):
             return refusal("too_little_rotation")
-        elif not self._is_settled():
+        elif not (self._lit_and_settled and self._is_settled()):
             return refusal(hidden or "changing_speed")
         lattice = known.lattice or ("square" if self._info.bundled else None)
         mounting = self.wafer_map.mounting if self.wafer_map and name.on_map else None

@@ -1,7 +1,8 @@
 """Measurements of the azimuth from a lattice fit: one for each rod that passes through the Ewald sphere.
 
 A lossy codec shows a small change only once it has grown large enough, so a faint, slow flare comes late, by
-up to a few frames. That lag is taken to be inversely proportional to a flare's sharpness, and is fitted.
+up to a few frames. One part of that lag is inversely proportional to a flare's sharpness, and is fitted. The
+part that all flares share follows from how much of the noise the codec holds.
 """
 
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ CROWDED = 3.0  # times as many spots as an even spread would put in one place
 FLARE_REACH_DEG = 6.0  # from its peak to where it has faded
 LAG_SIGMAS = 2.0  # a lag of this many standard errors counts half
 STRAY_SIGMAS = 3.0
+VAGUE = 1.7  # times the usual error of a flare
 NEIGHBOURS = 3
 MAD_TO_SIGMA = 1.48
 # The error that all flares share, fitted by maximum likelihood to 800 simulated turns, half with a codec.
@@ -97,11 +99,16 @@ def time_flares(fit: LatticeFit, features: Features) -> Flares:
     dimmed = np.interp(around_s, features.times_s, deepest_dimming(features)).max(axis=0)
     sigmas_deg = np.hypot(sigmas_deg, SHADOW_SIGMA_DEG * dimmed)
     # At either end a stray may lie on a ramp, and nothing beyond it would show that.
-    # So may a flare that is far from the next, and has fitted by chance.
-    apart_deg = np.diff(line_deg, prepend=-np.inf, append=np.inf)
-    lone = np.minimum(apart_deg[:-1], apart_deg[1:]) > 2 * np.median(apart_deg)
-    sound = np.flatnonzero((strays_deg <= STRAY_SIGMAS * sigmas_deg) & ~lone)
-    columns = line_deg + errors_deg, np.maximum(sigmas_deg, strays_deg / 2), np.full(len(times_s), bias_deg)
+    # So may one or two flares that are far from the next, and have fitted by chance.
+    gaps = np.diff(line_deg, prepend=-np.inf, append=np.inf)
+    gaps /= min(np.median(gaps), 360)
+    in_a_trio = np.convolve(np.maximum(gaps[:-1], gaps[1:]) < 3, np.ones(3))[1:-1]
+    lone = (np.minimum(gaps[:-1], gaps[1:]) > 2) | (in_a_trio == 0)
+    # And a vague flare cannot show that the speed was still the same.
+    widened_deg = np.maximum(sigmas_deg, strays_deg / 2)
+    vague = widened_deg > VAGUE * np.median(widened_deg)
+    sound = np.flatnonzero((strays_deg <= STRAY_SIGMAS * sigmas_deg) & ~lone & ~vague)
+    columns = line_deg + errors_deg, widened_deg, np.full(len(times_s), bias_deg)
     return Flares.joined(
         [Flares(times_s, *columns)[sound.min(initial=len(times_s)) : sound.max(initial=0) + 1]]
     )

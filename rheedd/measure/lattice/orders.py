@@ -1,7 +1,7 @@
 """Which streaks are of integer order, and which axis is zero.
 
-Fractional streaks are the weaker ones between the others. A lattice is thinned to a sublattice for as long as
-the rods that this leaves out are clearly weaker than those that stay, at the same distance from the origin.
+Fractional streaks are the weaker ones between the others. Each sublattice is weighed by how much weaker the
+rods that it leaves out are than those that stay, by how usual its spacing is, and by the axis network.
 Where that cannot be told, as with a strong c(2×2) or √3×√3, two lattices with different axes remain.
 """
 
@@ -36,7 +36,7 @@ UNUSUAL_SHARE = 0.04  # of labs have another gun or crystal
 ROUGH_SHARE = 0.2
 STRONGER_DENSITY = 0.15  # Bragg peaks may also make one class of integer-order rods much the stronger
 SURE = 0.89
-POSSIBLE_ODDS = 0.35
+POSSIBLE_ODDS = 0.35  # that every second streak is of half order; above this, it is not ruled out
 CLEAR_LOG_RATIO, MAX_LOG_RATIO = 5.0, 12.0  # of likelihoods; no prior outweighs a clear one
 MIN_RINGS = 3
 MIN_INNER_SHARE = 0.09
@@ -87,6 +87,7 @@ def _candidates(reciprocal: ReciprocalMap, geometry: Geometry) -> list[tuple[com
 
     They lie up to two steps beyond the last clear step, and their log likelihood is the sum over those steps.
     A clear second step so outweighs an unclear first one, as on c(4×4), which has three classes of weak rods.
+    A doubled square lattice is reached in one step and in two, and counts for both.
     """
     steps, finest = SUBLATTICES[geometry.lattice], 1 + 0j
     log_ratio = cache(partial(_log_ratio, reciprocal, geometry))
