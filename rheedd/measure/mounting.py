@@ -23,6 +23,7 @@ MIN_CONTRAST = 0.004  # root mean square, of the logarithm; less may be noise or
 SAME, OTHER = 0.85, 0.75  # correlations; between the two, the pictures cannot tell
 MAX_SHIFT_DEG = 0.6  # between the signatures of one mounting, as closely as they can be placed
 OFFCUT_MARGIN = 0.1  # a correlation; with no offcut, those at all equivalent axes are this close to 0
+OFFCUT_WEIGHT = 0.5  # of the lead that the streaks give one axis; it is added to the thumbnails' correlation
 MAX_DIMMING = 0.3  # of the logarithm; the shallowest shadows dim by more, and drift by less
 MAX_SLIP_DEG = 5.0  # after more, it may as well be the next wafer in the same holder
 
@@ -55,13 +56,19 @@ def compare(new: WaferMap, old: WaferMap) -> Comparison:
     # High harmonics are faint, and it is they that place a shadow's edge.
     whole, unique = (correlations(np.sqrt(own)) for own in (HARMONICS, HARMONICS * UNIQUE))
     best = int(whole.argmax())
-    likeness = min(whole[best], unique[best])
+    slip_deg = wrap(float(shifts_deg[best]), new.symmetry_deg / 2)
+    shift_deg = float(shifts_deg[best] - slip_deg)
+    # Integer-order streaks outlast any reconstruction, and so does the way in which offcut shifts them.
+    offcut, *rivals = (
+        new.likeness(old, shift_deg + by, odd=True) for by in np.arange(0, 360, new.symmetry_deg)
+    )
+    # With much offcut a reconstruction shows in the thumbnails, and the streaks make up for that.
+    likeness = min(whole[best], unique[best] + OFFCUT_WEIGHT * max(offcut - max(*rivals, 0), 0))
     if likeness < SAME:
         return Comparison("other" if likeness < OTHER else "unknown")
-    half_deg = new.symmetry_deg / 2
-    slip_deg = wrap(float(shifts_deg[best]), half_deg)
-    shift_deg = float(shifts_deg[best] - slip_deg)
-    if abs(slip_deg) > MAX_SLIP_DEG or _crystal_turned(new, old, shift_deg):
+    # The crystal may have turned by whole mirror planes, in a holder that looks as it did.
+    between, on_axes = (new.likeness(old, shift_deg + own) for own in (new.symmetry_deg / 2, 0))
+    if abs(slip_deg) > MAX_SLIP_DEG or between > on_axes or max(rivals) > offcut + OFFCUT_MARGIN:
         return Comparison("other")
     return Comparison("same" if abs(slip_deg) < MAX_SHIFT_DEG else "slipped", shift_deg)
 
@@ -71,15 +78,6 @@ def same_shadows(part: WaferMap, whole: WaferMap) -> bool:
     own, theirs = (np.log(each.views.thumbnails.mean(axis=(1, 2)) + DARK_SHARE) for each in (part, whole))
     apart = np.abs(own - np.interp(part.views.azimuths_deg, whole.views.azimuths_deg, theirs, period=360))
     return bool(np.percentile(apart, 98) < MAX_DIMMING)
-
-
-def _crystal_turned(new: WaferMap, old: WaferMap, shift_deg: float) -> bool:
-    """Whether the crystal has turned by whole mirror planes, in a holder that looks as it did."""
-    symmetry_deg = new.symmetry_deg
-    # Integer-order streaks outlast any reconstruction, and so does the offcut.
-    between, on_axes = (new.likeness(old, shift_deg + own) for own in (symmetry_deg / 2, 0))
-    own, *others = (new.likeness(old, shift_deg + by, odd=True) for by in np.arange(0, 360, symmetry_deg))
-    return between > on_axes or max(others) > own + OFFCUT_MARGIN
 
 
 def _signature(wafer_map: WaferMap) -> np.ndarray:

@@ -7,20 +7,22 @@ import numpy as np
 
 from rheedd.angles import wrap
 from rheedd.measure import mounting
-from rheedd.measure.features import Features
+from rheedd.measure.columns import Floats
+from rheedd.measure.features import Features, unit_rows
 from rheedd.measure.shadows import SHADOW_SIGMA_DEG, dimming, usual_brightness
-from rheedd.measure.wafer_map import Views, WaferMap
+from rheedd.measure.wafer_map import FITS, Views, WaferMap
 from rheedd.surfaces import SYMMETRIES_DEG
 from rheedd.track.evidence import Evidence
 from rheedd.track.moves import Moves
 from rheedd.track.naming import Name, Run, name_from_matches
-from rheedd.track.trajectory import MAX_EDGE_DEG
+from rheedd.track.trajectory import MAX_BRIDGE_DEG, MAX_EDGE_DEG, Trajectory
 
 MAX_VIEW_SIGMA_DEG = 0.5  # a frame that is placed less closely stays out of the map
 VIEW_REACH_DEG = 5.0  # so does one this far beyond the first or last flare, where the speed may have changed
 # The first and last flares may lie on the end of a ramp, which bends too little to show.
 RAMP_S, END_SIGMA_DEG = 0.3, 0.7
 DRIFT_DEG = 50.0  # the glow drifts with time, so it is levelled over this much, which is wider than a shadow
+CLOSING_DEG, MIN_CLOSING_FRAMES = 2.0, 6  # so many frames must fit better a turn on than this far from it
 MIN_VIEWS, MAX_VIEWS = 30, 1500  # fewer frames recognise nothing, and more only cost time
 
 
@@ -30,7 +32,8 @@ def own_map(features: Features, main: Run, evidence: Evidence, moves: Moves | No
     run = run[(run.sigmas_deg < MAX_VIEW_SIGMA_DEG) & evidence.near_flares(run.times_s, VIEW_REACH_DEG)]
     if len(run) < MIN_VIEWS:
         return None
-    if moves:  # all its frames are of one speed
+    measured_s = run.times_s[run.beyond_s == run.beyond_s.min()]
+    if moves or (np.ptp(run.azimuths_deg) < 360 and _closes(run.extended(features.times_s), features)):
         run = run.extended(features.times_s)
     run = run[-MAX_VIEWS:] if np.ptp(run.azimuths_deg[-MAX_VIEWS:]) > 360 else run
     rows = np.searchsorted(features.times_s, run.times_s)
@@ -40,7 +43,6 @@ def own_map(features: Features, main: Run, evidence: Evidence, moves: Moves | No
     if moves:
         sigmas_deg = np.hypot(sigmas_deg, moves.sigmas_deg(run.times_s))
     else:
-        measured_s = run.times_s[run.beyond_s == run.beyond_s.min()]
         inside_s = np.minimum(run.times_s - measured_s[0], measured_s[-1] - run.times_s).clip(0)
         ramp_s = np.minimum(RAMP_S, MAX_EDGE_DEG / np.abs(run.rates_deg_s))
         sigmas_deg = np.hypot(sigmas_deg, END_SIGMA_DEG * np.exp(-inside_s / ramp_s))
@@ -56,6 +58,24 @@ def own_map(features: Features, main: Run, evidence: Evidence, moves: Moves | No
         bias_deg=float(np.hypot(evidence.bias_deg, np.median(run.sigmas_deg))),
         network_knows=len(evidence.outputs) > 0,
     )
+
+
+def _closes(run: Trajectory, features: Features) -> bool:
+    """Whether the first frames come again exactly a turn later, so that all in between are of one speed."""
+    turned_deg = np.abs(run.azimuths_deg - run.azimuths_deg[0])
+    first = np.flatnonzero((turned_deg > CLOSING_DEG) & (turned_deg < turned_deg[-1] - 360 - CLOSING_DEG))
+    if len(first) < MIN_CLOSING_FRAMES or turned_deg[-1] > 360 + MAX_BRIDGE_DEG:
+        return False
+
+    def moving_streaks(later_deg: float) -> Floats:
+        rows = np.rint(np.interp(turned_deg[first] + later_deg, turned_deg, np.arange(len(run))))
+        streaks = features.streaks[rows.astype(np.intp)].astype(np.float32)
+        return unit_rows((streaks - streaks.mean(axis=0)).reshape(1, -1))
+
+    early, on_time, late = (
+        np.vdot(moving_streaks(0), moving_streaks(360 + by_deg)) for by_deg in (-CLOSING_DEG, 0, CLOSING_DEG)
+    )
+    return bool(on_time > max(early, late, FITS))
 
 
 def joined(own: WaferMap, main: Run, stored: WaferMap | None, *, continuous: bool) -> tuple[WaferMap, Name]:
