@@ -73,9 +73,10 @@ def _closes(run: Trajectory, features: Features) -> bool:
         return unit_rows((streaks - streaks.mean(axis=0)).reshape(1, -1))
 
     early, on_time, late = (
-        np.vdot(moving_streaks(0), moving_streaks(360 + by_deg)) for by_deg in (-CLOSING_DEG, 0, CLOSING_DEG)
+        float(np.vdot(moving_streaks(0), moving_streaks(360 + by_deg)))
+        for by_deg in (-CLOSING_DEG, 0, CLOSING_DEG)
     )
-    return bool(on_time > max(early, late, FITS))
+    return on_time > max(early, late, FITS)
 
 
 def joined(own: WaferMap, main: Run, stored: WaferMap | None, *, continuous: bool) -> tuple[WaferMap, Name]:

@@ -44,9 +44,8 @@ class Moves:
 
     def seen_s(self) -> Doubles:
         """(moves, 2): when pictures would show each to start and to end."""
-        return np.add.outer(
-            self.middles_s, self.length_s * _seen_share(self.ramp_share) * np.array([-0.5, 0.5])
-        )
+        half_s = self.length_s * _seen_share(self.ramp_share) / 2
+        return np.column_stack([self.middles_s - half_s, self.middles_s + half_s])
 
     def sigmas_deg(self, steady_s: Doubles) -> Doubles:
         """What the ramps add to the error at those times. Near a halt there are few flares to fit them to."""

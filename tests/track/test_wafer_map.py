@@ -5,6 +5,7 @@ from functools import cache
 
 import pytest
 
+from benchmarks.surfaces import Chamber
 from rheedd.angles import wrap
 from rheedd.config import Config
 from rheedd.daemon.store.wafer_maps import StoredReferences
@@ -46,6 +47,18 @@ def test_zero_and_the_mounting_outlast_a_new_reconstruction_and_strain(surface):
     baseline = surface_state(before.solution, before.features, CROP_PX, None)[1]
     state = surface_state(details.solution, details.features, CROP_PX, baseline)[0]
     assert (state.reconstruction, state.strain_percent) == (surface, pytest.approx(2, abs=0.15))
+
+
+@pytest.mark.parametrize(
+    ("seed", "early", "late"),
+    [(2186, "2x4", "c4x4"), (2249, "2x1", "2x2")],
+    ids=["a turn that ends in a shadow", "a reconstruction that shows in the glow"],
+)
+def test_a_mounting_with_much_offcut_is_recognised(seed, early, late):
+    scene, chamber = clear_scene(seed, early), Chamber(MODEL, seed)
+    later = replace(scene, wafer=replace(scene.wafer, surface=RECONSTRUCTIONS[late]))
+    first, second = (chamber.turn(each)[0].mounting for each in (scene, later))
+    assert first and first == second
 
 
 @pytest.mark.parametrize("by_deg", [3, 45, 70, 90])
