@@ -24,8 +24,8 @@ USUAL_SCORE = (
 )
 BLUR_BANDS = 1.5  # a flare runs along its streak as the wafer turns, so this also smooths it in azimuth
 # The parts of a match's error, fitted by maximum likelihood to simulated frames at rest.
-MISFIT_FLOOR = 0.0014  # over the correlation peak's curvature; a pattern that changes slowly says little
-MISFIT_SHARE = 0.63  # of the misfit, over the root of that curvature
+FLOOR_DEG = 0.03
+MISFIT_SHARE = 0.63  # of the misfit, over the root of the correlation peak's curvature
 LEFT_OUT_SHARE = 0.36  # of the error with which the map's own frames are placed when each is left out
 GAP_SHARE = 0.25  # of a gap between the map's frames, less what the kernel spans
 MAX_SIGMA_DEG = 2.0  # a vaguer match could be on a neighbouring flare
@@ -71,7 +71,7 @@ class MapIndex:
         sides_deg = [np.where(side * apart_deg > 1, side * apart_deg, 180).min(axis=1) for side in (1, -1)]
         gaps_deg = np.maximum(sum(sides_deg) - 2 - 2 * width_deg, 0)
         nearby = np.sqrt(kernel)
-        self._variances = nearby @ variances / nearby.sum(axis=1) + (GAP_SHARE * gaps_deg) ** 2
+        self._variances = FLOOR_DEG**2 + nearby @ variances / nearby.sum(axis=1) + (GAP_SHARE * gaps_deg) ** 2
 
     def scores(self, streaks: Streaks) -> Floats:
         """(frames, GRID): the correlations."""
@@ -83,7 +83,6 @@ class MapIndex:
         around = np.vecdot(self._smooth_pictures[(near[:, None] + _AROUND) % len(GRID)], rows[:, None])
         peaks, curvatures = around @ _INTERPOLATION, np.maximum(around[:, 2:5] @ [-1.0, 2.0, -1.0], 1e-6)
         variances = (MISFIT_SHARE * (1 - peaks.max(axis=1))) ** 2 / curvatures + self._variances[near]
-        variances += (MISFIT_FLOOR / curvatures) ** 2
         return near + _FINER_DEG[peaks.argmax(axis=1)], np.sqrt(variances)
 
 
