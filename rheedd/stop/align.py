@@ -164,6 +164,8 @@ class Alignment(StopStateMachine):
                 angle.cause in ("imprecise", "changing_speed") and self._mapping.begun > 0
             )
             return self._leave_blind_spot(now, no_lock(angle)) if mapped else self._map(now, no_lock(angle))
+        if self._reference and self._reference.unseen_deg > (rest.uncertainty_deg or 0.0):
+            rest = rest.model_copy(update={"uncertainty_deg": self._reference.unseen_deg})
         flaw = self.aim.misfit(rest.period_deg, rest.lattice) or self._vagueness(rest)
         if flaw and rest.map_deg is None:
             return self._map(now, flaw)

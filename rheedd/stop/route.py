@@ -27,18 +27,21 @@ class Look:
     angle: Angle
     rising: bool  # the stage came there with the slack taken up by a rising move
     gain: float = 1.0  # near the axis, the picture reads this many degrees for each that the stage turns
+    unseen_deg: float = 0.0  # how much of the last small corrections the picture has not shown
 
     def after(self, earlier: "Look", aim: Aim) -> "Look":
-        """With the gain, if the two lie on either side of one axis. This is the secant method.
+        """With what a small correction has shown of how the picture follows the stage.
 
-        The pattern changes faster on an axis than a map can show, so the picture overstates a small error.
-        A correction of the full size would then overshoot again and again.
+        The pattern may change faster on an axis than a map can show. The picture then overstates a small
+        error, and full corrections would overshoot again and again; the gain makes this the secant method. Or
+        the pattern hardly changes, and corrections would go on until some reading passed by chance.
         """
         first_deg, second_deg = aim.error_deg(earlier.angle), aim.error_deg(self.angle)
-        move_deg = abs(wrap(self.stage_deg - earlier.stage_deg, 360))
-        if self.rising and earlier.rising and first_deg * second_deg < 0 < move_deg < MAX_BACKLASH_DEG:
-            return replace(self, gain=min(max(abs(second_deg - first_deg) / move_deg, 1), MAX_GAIN))
-        return self
+        move_deg, seen_deg = abs(wrap(self.stage_deg - earlier.stage_deg, 360)), abs(second_deg - first_deg)
+        if not (self.rising and earlier.rising and 0 < move_deg < MAX_BACKLASH_DEG):
+            return self
+        gain = min(max(seen_deg / move_deg, 1), MAX_GAIN) if first_deg * second_deg < 0 else 1
+        return replace(self, gain=gain, unseen_deg=max(earlier.unseen_deg + move_deg - seen_deg, 0))
 
     def turned_deg(self, later: Angle) -> tuple[float, float]:
         """How far the wafer has turned since, and the period modulo which that is known."""

@@ -113,7 +113,7 @@ class Trajectory(Columns):
         margins_deg = inner * self.sigmas_deg[[0, -1]] * HIDDEN_CHANGE_SIGMAS * self.turning[0]
         clear = (np.abs(self.azimuths_deg[:, None] - self.azimuths_deg[[0, -1]]) >= margins_deg).all(axis=1)
         too_short = margins_deg.any() and np.ptp(self.azimuths_deg) - margins_deg.sum() < MIN_TURNED_DEG
-        return self[clear & ~too_short]
+        return self[clear & ~(too_short or (self.turning[0] and clear.sum() < 2))]
 
     def at(self, times_s: Doubles) -> Doubles:
         """NaN outside its span."""

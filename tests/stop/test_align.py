@@ -141,6 +141,18 @@ def test_a_picture_that_overstates_small_errors_does_not_make_it_overshoot_for_e
     assert ended.verified and len(rig.driven) <= 7 and abs(rig.error()) < 0.25
 
 
+def test_a_picture_that_hardly_follows_the_stage_verifies_nothing_beyond_the_tolerance():
+    class Sluggish(Rig):
+        def angle(self):
+            angle = super().angle()
+            if angle.azimuth_deg is None or abs(error_deg := wrap(angle.azimuth_deg, 180)) > 1:
+                return angle
+            return angle.model_copy(update={"azimuth_deg": (0.25 * error_deg - 0.22) % 180})
+
+    rig = Sluggish({})
+    assert not rig.align(tolerance_deg=0.25).verified or abs(rig.error()) < 0.25
+
+
 def test_a_repeated_acknowledgement_is_not_taken_for_the_next_move():
     rig = Rig({})
     rig.run(1)
