@@ -6,7 +6,10 @@ from functools import cache
 import numpy as np
 import pytest
 
+from benchmarks.scenes import filmed
+from rheedd.analysis import Analyzer
 from rheedd.angles import wrap
+from rheedd.config import Config
 from rheedd.frames.recording import read_clip
 from rheedd.measure.features import Features
 from rheedd.measure.model import Model
@@ -186,3 +189,9 @@ def test_a_codec_is_told_from_a_camera_by_the_noise_that_it_holds(tmp_path):
     for clip in (film_scene(scene, truth, 4), read_clip(tmp_path / "a.mp4", MODEL.preparation())):
         shares.append(Features.of(clip.times_s, clip.pictures).held_share())
     assert shares[0] < 0.3 and shares[1] > 0.6
+
+
+def test_a_c4x4_whose_streaks_are_all_alike_is_not_placed_on_its_diagonal(tmp_path):
+    path, truth, _ = filmed(2680, tmp_path)
+    result = Analyzer(MODEL, Config()).analyze(path).analysis
+    assert abs(wrap(result.azimuth_deg - truth(result.time_s), result.period_deg)) < 1

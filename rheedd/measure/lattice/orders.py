@@ -78,7 +78,9 @@ def integer_orders(reciprocal: ReciprocalMap, geometry: Geometry, zero_log_odds:
     # lattice with other axes is lit, its weakness proves nothing, and the other evidence must rule it out.
     step = SUBLATTICES[geometry.lattice][0]
     finer_is_lit = _share(reciprocal, *_split(geometry, factor / step, step))[0] > LIT_SHARE
-    backed = log_odds >= CONFIRMING_LOG_ODDS * finer_is_lit
+    # It must also back a spacing that few guns and crystals give, as that of a strong c(4×4)'s streaks.
+    unusual = plausibility(geometry, factor) < 2 * UNUSUAL_SHARE
+    backed = log_odds >= CONFIRMING_LOG_ODDS * (finer_is_lit or unusual)
     return Orders(factor, bool(judged and backed and axes_chance > SURE), log_odds)
 
 
