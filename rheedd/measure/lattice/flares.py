@@ -97,6 +97,7 @@ def time_flares(fit: LatticeFit, features: Features) -> Flares:
     # A flare that rises or fades in a shadow seems to peak on the brighter side.
     around_s = times_s + np.array([[-1], [0], [1]]) * FLARE_REACH_DEG / fit.line[0]
     dimmed = np.interp(around_s, features.times_s, deepest_dimming(features)).max(axis=0)
+    lit_sigmas_deg = np.maximum(sigmas_deg, strays_deg / 2)
     sigmas_deg = np.hypot(sigmas_deg, SHADOW_SIGMA_DEG * dimmed)
     # At either end a stray may lie on a ramp, and nothing beyond it would show that.
     # So may one or two flares that are far from the next, and have fitted by chance.
@@ -105,10 +106,9 @@ def time_flares(fit: LatticeFit, features: Features) -> Flares:
     in_a_trio = np.convolve(np.maximum(gaps[:-1], gaps[1:]) < 3, np.ones(3))[1:-1]
     lone = (np.minimum(gaps[:-1], gaps[1:]) > 2) | (in_a_trio == 0)
     # And a vague flare cannot show that the speed was still the same.
-    widened_deg = np.maximum(sigmas_deg, strays_deg / 2)
-    vague = widened_deg > VAGUE * np.median(widened_deg)
+    vague = lit_sigmas_deg > VAGUE * np.median(lit_sigmas_deg)
     sound = np.flatnonzero((strays_deg <= STRAY_SIGMAS * sigmas_deg) & ~lone & ~vague)
-    columns = line_deg + errors_deg, widened_deg, np.full(len(times_s), bias_deg)
+    columns = line_deg + errors_deg, np.maximum(sigmas_deg, strays_deg / 2), np.full(len(times_s), bias_deg)
     return Flares.joined(
         [Flares(times_s, *columns)[sound.min(initial=len(times_s)) : sound.max(initial=0) + 1]]
     )
