@@ -163,7 +163,7 @@ class Tracker:
                 )
         if frame_time != self._filter.time_s:
             self._belief = self._filter.belief(frame_time)
-        if not self._is_confirmed():
+        if not (screen.dark or self._is_confirmed()):
             self._unsettled_s = frame_time
         fit = self._verdict()
         guess_deg = self._guess_deg if fit.cause in GUESSED else None
@@ -253,7 +253,8 @@ class Tracker:
         """
         belief = self._belief
         return (
-            belief.far_chance < MAX_FAR_CHANCE
+            self._is_confirmed()
+            and belief.far_chance < MAX_FAR_CHANCE
             and self._time_s - self._unsettled_s >= SETTLING_S
             and (belief.mode == Mode.REST or abs(belief.rate_deg_s) * belief.steady_s >= MIN_TURNED_DEG)
         )
