@@ -19,7 +19,7 @@ from rheedd.surfaces import SYMMETRIES_DEG, Lattice
 LATTICES: tuple[Lattice, ...] = ("square", "hexagonal")  # the network has an output for each
 REACH_DEG = 3.0  # it knows pictures that are this close to a mirror plane
 MAX_PLANES = 8  # more pictures of one wafer repeat what these show
-CONFIRMING_LOG_ODDS = 2.0  # on tuning seeds, it was never this sure of a wrong axis
+CONFIRMING_LOG_ODDS = 2.0  # on simulated wafers, it is seldom this sure of a wrong axis
 MAX_LOG_ODDS = 4.5  # it has seen only simulated pictures, so it cannot overrule streaks that are clear
 
 

@@ -1,7 +1,7 @@
 """The moves by which an alignment turns a wafer, so that the estimator can map it."""
 
 # Two equal moves make a turn, and a controller still takes each forwards. Frames near a halt are placed
-# poorly, so each further turn starts 45° on..
+# poorly, so each further turn starts 45° on.
 FIRST_TURN_DEG = (178.0, 178.0)
 FURTHER_TURN_DEG = (45.0, *FIRST_TURN_DEG)
 MAX_TURNS = 3
@@ -25,7 +25,7 @@ class MappingTurns:
         return self._steps_deg.pop(0) if self._steps_deg else None
 
     def allow_one_more(self, moves_left: int) -> bool:
-        """For a wafer that has a map, which gets one more turn at most. As many moves again must follow."""
+        """A wafer that has a map gets one more turn at most, if moves are left to reach the axis after it."""
         allowed = self.begun < MAX_TURNS and moves_left >= 2 * len(FURTHER_TURN_DEG)
         self.begun = max(self.begun, MAX_TURNS - 1)
         return allowed

@@ -104,7 +104,7 @@ class Tracker:
         self._solving: tuple[Future[Solved], list[Observation]] | None = None  # with the frames since
         self._belief = self._filter.belief(-inf)
         self._unsettled_s = -inf  # when no frame fitted, or it was last on a ramp, came to rest or set off
-        self._lit_and_settled = False  # whether the last frame with a pattern was; only then may it coast
+        self._lit_and_settled = False  # the last lit frame was settled, so the angle may coast in the dark
         self._speed_deg_s = 0.0  # as last confirmed
         self._asked_deg: float | None = (
             None  # where the network last saw it, if the map has placed it well since

@@ -15,7 +15,8 @@ MAX_BRIDGE_DEG = 45.0  # of steady rotation between two measurements, as through
 MAX_EDGE_DEG, MAX_EDGE_S = 12.0, 2.0  # from the first or last measurement to the end of a recording
 MIN_TURNED_DEG = 12.0  # less than this could be chance, on a picture that the network does not know
 MAX_BEYOND_S = 0.06  # a stretch of rotation is given out to one frame beyond its measurements
-HIDDEN_CHANGE_SIGMAS = 100.0  # of rotation, before a change of speed by 3% has added up to three of them
+# After a change of speed by 3%, the wafer turns this many sigmas before it is three sigmas off its line.
+HIDDEN_CHANGE_SIGMAS = 100.0
 MIN_REST_S = 0.5  # a shorter halt may be a reversal
 
 

@@ -30,6 +30,7 @@ MAD_TO_SIGMA = 1.48
 # The error that all flares share, fitted by maximum likelihood to 800 simulated turns, half with a codec.
 FLOOR_DEG = 0.02
 LAG_SHARE = 0.7  # of a flare's own error, if a codec holds all noise; the lag is about as uncertain as large
+# These three were chosen, not fitted.
 SAMPLING_SHARE = 0.08  # of the step between frames: so much scatter comes from the step alone
 ECHO_DEG = 1.0  # flares that scatter by this much more say no more together than one alone
 PART_TURN_DEG = 0.04  # with no whole turn, a rolled camera cannot be told from offcut
