@@ -35,7 +35,7 @@ from rheedd.track.naming import Name
 from rheedd.track.picture_state import PictureState
 from rheedd.track.solve import Fix, Solution, map_measurements, solve
 from rheedd.track.trajectory import MIN_TURNED_DEG
-from rheedd.track.verdict import SIGMAS_95, Estimate, Setup
+from rheedd.track.verdict import Estimate, Setup
 
 MIN_FRAME_GAP_S = 0.03  # a faster camera adds cost and no knowledge
 MAX_SILENCE_S = 3.0  # after a longer gap between frames, the source was lost
@@ -44,7 +44,6 @@ MAX_SILENCE_S = 3.0  # after a longer gap between frames, the source was lost
 MAX_UNSEEN_S, MAX_UNSEEN_DEG = 0.25, 1.7
 MAX_FAR_CHANCE = 0.001  # that an angle is 2° off; in a murky video, about one frame in 15 is above it
 MAX_REPEAT_S = 0.1  # a grabber shows a frame again for no longer than this
-DARK_COAST_DEG_S = 0.25  # how fast the bound grows while the screen is dark, as in the deepest shadows
 SETTLING_S = 0.25  # a shorter halt may be a reversal, and fewer frames that fit may be strays
 GUESSED: tuple[Cause, ...] = ("not_turning", "too_little_rotation", "changing_speed", "imprecise")
 
@@ -104,7 +103,6 @@ class Tracker:
         self._solving: tuple[Future[Solved], list[Observation]] | None = None  # with the frames since
         self._belief = self._filter.belief(-inf)
         self._unsettled_s = -inf  # when no frame fitted, or it was last on a ramp, came to rest or set off
-        self._lit_and_settled = False  # the last lit frame was settled, so the angle may coast in the dark
         self._speed_deg_s = 0.0  # as last confirmed
         self._asked_deg: float | None = (
             None  # where the network last saw it, if the map has placed it well since
@@ -320,28 +318,22 @@ class Tracker:
             return refusal("frozen")
         if known.conflict:
             return self._setup.refusal("disagreement")
+        if screen.dark:  # the stage may brake at any moment, and nothing would show it
+            return refusal("dark")
         if name is None:
-            return refusal(
-                "dark" if screen.dark else "not_turning" if screen.moving is False else known.missing
-            )
-        hidden: Cause | None = "dark" if screen.dark else "shadow" if screen.shadowed else None
-        sigma_deg, at_rest = hypot(belief.sigma_deg, known.bias_deg), belief.mode == Mode.REST
-        if not screen.dark:
-            self._lit_and_settled = self._is_settled()
-        if screen.dark and not at_rest and self._lit_and_settled:
-            sigma_deg += (self._time_s - self._filter.confirmed_s) * DARK_COAST_DEG_S / SIGMAS_95
-        elif not (known.network_counts or known.recognised):
+            return refusal("not_turning" if screen.moving is False else known.missing)
+        if not (known.network_counts or known.recognised):
             return refusal("too_little_rotation")
-        elif not (self._lit_and_settled and self._is_settled()):
-            return refusal(hidden or "changing_speed")
+        if not self._is_settled():
+            return refusal("shadow" if screen.shadowed else "changing_speed")
         lattice = known.lattice or ("square" if self._info.bundled else None)
         mounting = self.wafer_map.mounting if self.wafer_map and name.on_map else None
-        rate = (0.0, 0.0) if at_rest else (belief.rate_deg_s, belief.rate_sigma_deg_s)
-        azimuth_deg = belief.azimuth_deg + name.shift_deg
+        rate = (0.0, 0.0) if belief.mode == Mode.REST else (belief.rate_deg_s, belief.rate_sigma_deg_s)
+        azimuth_deg, sigma_deg = belief.azimuth_deg + name.shift_deg, hypot(belief.sigma_deg, known.bias_deg)
         fit = self._setup.verdict(
             Estimate(azimuth_deg, sigma_deg, *rate, name.period_deg, lattice, name.on_map, mounting)
         )
-        return self._setup.refusal(hidden, lattice) if hidden and fit.cause == "imprecise" else fit
+        return self._setup.refusal("shadow", lattice) if screen.shadowed and fit.cause == "imprecise" else fit
 
 
 def _solve(frames: list[Observation], info: ModelInfo, wafer_map: WaferMap | None, fix: Fix | None) -> Solved:

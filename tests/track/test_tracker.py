@@ -71,13 +71,12 @@ def test_a_rest_is_measured_against_the_turn_before(stop_s, bound_deg):
     assert errors_deg(angles, truth)[-1] < 0.15
 
 
-def test_it_coasts_through_a_shadow_with_a_growing_bound(locked):
+def test_a_dark_screen_gives_no_angle_and_the_lock_returns_with_the_light(locked):
     tracker, pictures = locked
     angles = track(clip_of([*pictures[:FPS] * 0, *pictures[FPS : 2 * FPS]]), tracker, 16)
-    assert {angle.status for angle in angles} == {"locked"}
+    assert {(angle.status, angle.cause) for angle in angles[:FPS]} == {("no_lock", "dark")}
+    assert {angle.status for angle in angles[FPS:]} == {"locked"}
     assert angles[FPS - 1].shadowed and not angles[-1].shadowed
-    assert angles[FPS - 1].uncertainty_deg > angles[0].uncertainty_deg + 0.1
-    assert angles[-1].uncertainty_deg < angles[FPS - 1].uncertainty_deg
     assert max(errors_deg(angles, STEADY)) < 0.3
 
 
@@ -89,12 +88,6 @@ def test_a_picture_held_through_a_shadow_is_not_a_resting_wafer(locked):
     angles = track(clip_of([*held, *pictures[FPS : 2 * FPS]]), tracker, 16)
     assert max(errors_deg(angles, STEADY)) < 0.3
     assert angles[-1].status == "locked"
-
-
-def test_a_dark_screen_loses_the_lock(locked):
-    angles = track(clip_of(locked[1][: 4 * FPS] * 0), locked[0], 16)
-    assert angles[-1].status == "no_lock"
-    assert "dark" in angles[-1].reason
 
 
 @pytest.mark.parametrize("clock", [False, True])
