@@ -11,11 +11,12 @@ from collections.abc import Callable
 import numpy as np
 
 from benchmarks.accuracy import error_deg
-from benchmarks.common import arguments, coverage, finish, in_memory
+from benchmarks.common import arguments, coverage, finish
 from rheedd.measure.model import Model
 from rheedd.sim.rotation import Rotation
 from rheedd.sim.scene import random_scene
 from rheedd.track.recording import analyze_clip
+from tests.track.chambers import in_memory
 
 SURFACES = ("2x1", "2x4", "hexagonal", "2x1", "perovskite")
 BRAKING_DEG_S2 = 17.5

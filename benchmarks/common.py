@@ -13,13 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rheedd.cli.terminal import print_table
-from rheedd.frames.clip import Clip
-from rheedd.frames.prepare import prepare
-from rheedd.sim.camera import Camera
 from rheedd.sim.rotation import Rotation
-from rheedd.sim.scene import Scene
-from rheedd.sim.video import camera_frames, grabbed_frames
-from rheedd.view import WHOLE_FRAME, Crop, Preparation
 
 
 class Goal(NamedTuple):
@@ -39,18 +33,6 @@ def coverage(group: str, errors: Sequence[float], bounds: Sequence[float], unit:
         "93% to 99%",
         0.93 <= inside <= 0.99,
     )
-
-
-def in_memory(
-    scene: Scene, truth: Rotation, seconds: float, seed: int, *, grabbed: bool = False, fps: float = 18
-) -> Clip:
-    """The default crop of a simulated camera, with no codec."""
-    camera, preparation = Camera(scene, 192, 108, seed, Crop()), Preparation(crop=WHOLE_FRAME)
-    frames = (grabbed_frames if grabbed else camera_frames)(camera, truth, seconds, fps, seed)
-    times_s, pictures = map(
-        np.array, zip(*((time_s, prepare(frame, preparation)) for time_s, frame in frames), strict=True)
-    )
-    return Clip(pictures, times_s, times_s)
 
 
 def on_all_cores(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:

@@ -23,22 +23,9 @@ from rheedd.measure.model import Model
 from rheedd.results import Analysis
 from rheedd.sim.rotation import Rotation
 from rheedd.sim.scene import Scene
-from rheedd.sim.variety import FIRST_SURFACES, any_display, any_scene
-from rheedd.sim.video import simulate_video
+from rheedd.sim.variety import FIRST_SURFACES, any_scene
 from rheedd.surfaces import PERIODS_DEG
-
-
-def filmed(seed: int, folder: Path) -> tuple[Path, Rotation, bool]:
-    """The video, its true rotation, and whether it has a grabber's timing."""
-    rng, path = np.random.default_rng([seed, 8]), folder / f"{seed}.mp4"
-    rate_deg_s = 6 * rng.choice((-1, 1)) * rng.choice((2, 3, 3, 5)) * rng.uniform(0.97, 1.03)
-    truth, grabbed = Rotation.steady(rng.uniform(0, 360), rate_deg_s), bool(rng.random() < 0.6)
-    if not path.exists():
-        scene, display = any_scene(seed)[1], any_display(seed)
-        simulate_video(
-            path, scene, truth, 400 / abs(rate_deg_s), width=288, height=272, display=display, grabbed=grabbed
-        )
-    return path, truth, grabbed
+from tests.track.chambers import filmed
 
 
 class Trial(NamedTuple):

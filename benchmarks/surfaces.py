@@ -13,16 +13,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.common import Goal, arguments, coverage, finish, in_memory
+from benchmarks.common import Goal, arguments, coverage, finish
 from rheedd.angles import wrap
 from rheedd.measure.model import Model
-from rheedd.measure.wafer_map import WaferMap
 from rheedd.results import Analysis
 from rheedd.sim.crystal import RECONSTRUCTIONS
 from rheedd.sim.rotation import Rotation
 from rheedd.sim.scene import Scene, clear_scene
-from rheedd.track.recording import analyze_clip
-from rheedd.track.surface import Baseline, surface_state
+from tests.track.chambers import Chamber
 
 NAMES = {
     "110": "1x1",
@@ -42,7 +40,6 @@ GROWTHS = (
     ("110", "110"),
     ("perovskite", "perovskite"),
 )
-CROP_PX = (0.77, 0.47 * 964 / 1022)  # the default crop's, in frame widths
 
 
 def reconstruction_goals(pairs: Sequence[tuple[str | None, str]]) -> Iterator[Goal]:
@@ -71,29 +68,6 @@ def offcut_goal(seen: Sequence[tuple[Analysis, Scene, Rotation]]) -> Goal:
         f"given for {len(errors)} of {len(large)}; median {np.median(errors):.1f}°, worst {max(errors):.1f}°"
     )
     return Goal("direction of an offcut of 1° or more", measured, "15°", max(errors) <= 15)
-
-
-class Chamber:
-    """Analyses turns as a series."""
-
-    def __init__(self, model: Model, seed: int) -> None:
-        self._model, self._rng, self._grabbed = model, np.random.default_rng([seed, 9]), bool(seed % 2)
-        self._wafer_map: WaferMap | None = None
-        self._baseline: Baseline | None = None
-
-    def turn(self, scene: Scene) -> tuple[Analysis, Scene, Rotation]:
-        rng = self._rng
-        truth = Rotation.steady(rng.uniform(0, 360), rng.choice((-1, 1)) * rng.uniform(15, 30))
-        clip = in_memory(
-            scene, truth, 390 / abs(truth.rates_deg_s[0]), int(rng.integers(2**31)), grabbed=self._grabbed
-        )
-        result, details = analyze_clip(clip, self._model, "", wafer_map=self._wafer_map)
-        if result.azimuth_deg is not None:
-            surface, self._baseline = surface_state(
-                details.solution, details.features, CROP_PX, self._baseline
-            )
-            result, self._wafer_map = result.model_copy(update=dict(surface)), details.wafer_map
-        return result, scene, truth
 
 
 def moved(scene: Scene, by_deg: float) -> Scene:

@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 import pytest
 
-from benchmarks.scenes import filmed
 from rheedd.analysis import Analyzer
 from rheedd.angles import wrap
 from rheedd.config import Config
@@ -21,6 +20,7 @@ from rheedd.sim.video import simulate_video
 from rheedd.track.recording import analyze_clip
 from rheedd.track.surface import surface_state
 from rheedd.track.tracker import Tracker
+from tests.track.chambers import filmed
 from tests.track.turning import CROP_PX, clip_of, film, film_scene, motion
 
 MODEL = Model()

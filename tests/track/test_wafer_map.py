@@ -5,7 +5,6 @@ from functools import cache
 
 import pytest
 
-from benchmarks.surfaces import Chamber
 from rheedd.angles import wrap
 from rheedd.config import Config
 from rheedd.daemon.store.wafer_maps import StoredReferences
@@ -16,6 +15,7 @@ from rheedd.sim.scene import clear_scene
 from rheedd.track.recording import analyze_clip
 from rheedd.track.surface import surface_state
 from rheedd.track.tracker import Tracker
+from tests.track.chambers import Chamber
 from tests.track.turning import CROP_PX, film_scene, motion
 
 MODEL = Model()

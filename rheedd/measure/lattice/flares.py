@@ -45,74 +45,91 @@ class Flares(Columns):
 
 def time_flares(fit: LatticeFit, features: Features) -> Flares:
     """Only from the times through which the fit holds."""
+    held = features.held_share()
+    if (timed := _against_the_line(fit, held)) is None:
+        return Flares(*np.empty((4, 0)))
+    times_s, line_deg, errors_deg, sigmas_deg = timed
+    # A Kikuchi line or the edge of a shadow can pass for a flare. It then stands out from its neighbours.
+    neighbours = np.lib.stride_tricks.sliding_window_view(
+        np.pad(errors_deg, NEIGHBOURS, "median"), 2 * NEIGHBOURS + 1
+    )
+    strays_deg = np.abs(errors_deg - np.median(neighbours, axis=1))
+
+    # All flares come later still, which no fit can see. The fainter they are, the more they scatter and lag.
+    usual_deg = float(np.median(sigmas_deg))
+    lag_deg = LAG_SHARE * held**2 * usual_deg
+    # A spot counts only near its rod, so flares that scatter widely tend to echo the fit, right or wrong.
+    step_deg = abs(fit.line[0]) * np.median(np.diff(features.times_s))
+    echo_deg = max(usual_deg - SAMPLING_SHARE * step_deg, 0) ** 2 / ECHO_DEG
+    unseen = max(1 - np.ptp(line_deg) / 360, 0)
+    bias_deg = np.linalg.norm(
+        [FLOOR_DEG, lag_deg, echo_deg, usual_deg / np.sqrt(len(times_s)), PART_TURN_DEG * unseen]
+    )
+
+    # A flare that rises or fades in a shadow seems to peak on the brighter side.
+    around_s = times_s + np.array([[-1], [0], [1]]) * FLARE_REACH_DEG / fit.line[0]
+    dimmed = np.interp(around_s, features.times_s, deepest_dimming(features)).max(axis=0)
+    shadowed_deg = np.hypot(sigmas_deg, SHADOW_SIGMA_DEG * dimmed)
+    flares = Flares(
+        times_s,
+        line_deg + errors_deg + np.sign(fit.line[0]) * lag_deg,
+        np.maximum(shadowed_deg, strays_deg / 2),
+        np.full(len(times_s), bias_deg),
+    )
+    # A stretch starts and ends with a flare that shows the speed to be the same. A stray may lie on a ramp,
+    # a lone one may have fitted by chance, and a vague one shows nothing.
+    lit_deg = np.maximum(sigmas_deg, strays_deg / 2)
+    stray, vague = strays_deg > STRAY_SIGMAS * shadowed_deg, lit_deg > VAGUE * np.median(lit_deg)
+    sound = np.flatnonzero(~(stray | vague | _lone(line_deg)))
+    return Flares.joined([flares[sound.min(initial=len(flares)) : sound.max(initial=0) + 1]])
+
+
+def _against_the_line(fit: LatticeFit, held: float) -> tuple[Doubles, Doubles, Doubles, Doubles] | None:
+    """Each flare's time, the fit's azimuth then, how far the flare is from that, and its scatter."""
     spots, indexed = fit.spots, fit.indexed
-    line_deg = np.degrees(indexed.azimuths)
     across_px = (indexed.rods * np.exp(1j * indexed.azimuths)).imag
     kept = (indexed.membership > 0.5) & (np.abs(across_px) > np.abs(indexed.rods) / 2) & supported(fit)
     if kept.sum() < 2:
-        return Flares(*np.empty((4, 0)))
+        return None
     for part in (indexed.misses.real, indexed.misses.imag):  # quarter-order spots can pass for members
         kept &= np.abs(part) <= STRAY_SIGMAS * MAD_TO_SIGMA * np.median(np.abs(part[kept]))
-    errors_deg = -np.degrees(indexed.misses.real[kept] / across_px[kept])
-    line_deg, times_s = line_deg[kept], spots.times_s[kept]
+    line_deg, times_s = np.degrees(indexed.azimuths[kept]), spots.times_s[kept]
     sharpness = (spots.sharpness[kept] / np.percentile(spots.sharpness[kept], 90)).clip(0.02, 1)
-    weights = sharpness**2
-
-    terms = np.array([np.ones(len(weights)), 1 / sharpness])
-    covariance = np.linalg.pinv((terms * weights) @ terms.T)
-    line = covariance @ (terms * weights) @ errors_deg
-    variance = covariance[1, 1] * np.mean(weights * (errors_deg - line @ terms) ** 2) * SPOTS_AS_ONE
-    # A picture cannot come early, and a lag that few spots show is shrunk towards none.
-    lag = line[1] ** 3 / (line[1] ** 2 + LAG_SIGMAS**2 * variance) if line[1] * fit.line[0] < 0 else 0.0
-    held = features.held_share()
-    errors_deg -= held * lag / sharpness
+    errors_deg = -np.degrees(indexed.misses.real[kept] / across_px[kept])
+    errors_deg -= held * _lag_deg(errors_deg, sharpness, fit.line[0]) / sharpness
 
     # The spots of one flare share their errors, so the scatter is measured between flares.
     rods = indexed.rods[kept].round(3)
     half_turns = np.rint((np.radians(line_deg) + np.angle(rods) - np.pi / 2) / np.pi)
     flares = np.unique(rods + 1e4 * half_turns, return_inverse=True)[1]
-    weights, times_s, line_deg, errors_deg = _means(flares, weights, times_s, line_deg, errors_deg)
+    weights, times_s, line_deg, errors_deg = _means(flares, sharpness**2, times_s, line_deg, errors_deg)
     weights, order = np.sqrt(weights), np.argsort(times_s)
     steps = np.diff(errors_deg[order]) / np.hypot(weights[order][1:] ** -0.5, weights[order][:-1] ** -0.5)
     scale_deg = MAD_TO_SIGMA * float(np.median(np.abs(steps))) if len(steps) else 1.0
 
     merged = np.unique(line_deg // MERGED_DEG, return_inverse=True)[1]
     weights, times_s, line_deg, errors_deg = _means(merged, weights, times_s, line_deg, errors_deg)
-    unseen = max(1 - np.ptp(line_deg) / 360, 0)
-    # A Kikuchi line or the edge of a shadow can pass for a flare. It then stands out from its neighbours.
-    neighbours = np.lib.stride_tricks.sliding_window_view(
-        np.pad(errors_deg, NEIGHBOURS, "median"), 2 * NEIGHBOURS + 1
+    return times_s, line_deg, errors_deg, np.hypot(scale_deg / np.sqrt(weights), FLOOR_DEG)
+
+
+def _lag_deg(errors_deg: Doubles, sharpness: Doubles, rate_deg_s: float) -> float:
+    """Of the sharpest spots, by weighted least squares."""
+    terms, weights = np.array([np.ones(len(sharpness)), 1 / sharpness]), sharpness**2
+    covariance = np.linalg.pinv((terms * weights) @ terms.T)
+    line = covariance @ (terms * weights) @ errors_deg
+    variance = covariance[1, 1] * np.mean(weights * (errors_deg - line @ terms) ** 2) * SPOTS_AS_ONE
+    # A picture cannot come early, and a lag that few spots show is shrunk towards none.
+    return (
+        float(line[1] ** 3 / (line[1] ** 2 + LAG_SIGMAS**2 * variance)) if line[1] * rate_deg_s < 0 else 0.0
     )
-    strays_deg = np.abs(errors_deg - np.median(neighbours, axis=1))
-    sigmas_deg = np.hypot(scale_deg / np.sqrt(weights), FLOOR_DEG)
-    # All flares come later still, which no fit can see. The fainter they are, the more they scatter and lag.
-    usual_deg = float(np.median(sigmas_deg))
-    lag_deg = LAG_SHARE * held**2 * usual_deg
-    errors_deg += np.sign(fit.line[0]) * lag_deg
-    # A spot counts only near its rod, so flares that scatter widely tend to echo the fit, right or wrong.
-    step_deg = abs(fit.line[0]) * np.median(np.diff(features.times_s))
-    echo_deg = max(usual_deg - SAMPLING_SHARE * step_deg, 0) ** 2 / ECHO_DEG
-    bias_deg = np.linalg.norm(
-        [FLOOR_DEG, lag_deg, echo_deg, usual_deg / np.sqrt(len(times_s)), PART_TURN_DEG * unseen]
-    )
-    # A flare that rises or fades in a shadow seems to peak on the brighter side.
-    around_s = times_s + np.array([[-1], [0], [1]]) * FLARE_REACH_DEG / fit.line[0]
-    dimmed = np.interp(around_s, features.times_s, deepest_dimming(features)).max(axis=0)
-    lit_sigmas_deg = np.maximum(sigmas_deg, strays_deg / 2)
-    sigmas_deg = np.hypot(sigmas_deg, SHADOW_SIGMA_DEG * dimmed)
-    # At either end a stray may lie on a ramp, and nothing beyond it would show that.
-    # So may one or two flares that are far from the next, and have fitted by chance.
-    gaps = np.diff(line_deg, prepend=-np.inf, append=np.inf)
+
+
+def _lone(azimuths_deg: Doubles) -> Mask:
+    """Which flares are far from both neighbours, or not among three that lie close together."""
+    gaps = np.diff(azimuths_deg, prepend=-np.inf, append=np.inf)
     gaps /= min(np.median(gaps), 360)
     in_a_trio = np.convolve(np.maximum(gaps[:-1], gaps[1:]) < 3, np.ones(3))[1:-1]
-    lone = (np.minimum(gaps[:-1], gaps[1:]) > 2) | (in_a_trio == 0)
-    # And a vague flare cannot show that the speed was still the same.
-    vague = lit_sigmas_deg > VAGUE * np.median(lit_sigmas_deg)
-    sound = np.flatnonzero((strays_deg <= STRAY_SIGMAS * sigmas_deg) & ~lone & ~vague)
-    columns = line_deg + errors_deg, np.maximum(sigmas_deg, strays_deg / 2), np.full(len(times_s), bias_deg)
-    return Flares.joined(
-        [Flares(times_s, *columns)[sound.min(initial=len(times_s)) : sound.max(initial=0) + 1]]
-    )
+    return np.asarray((np.minimum(gaps[:-1], gaps[1:]) > 2) | (in_a_trio == 0))
 
 
 def _means(groups: np.ndarray, weights: Doubles, *columns: Doubles) -> list[Doubles]:
