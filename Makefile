@@ -11,6 +11,7 @@ demo: .venv/.runtime
 	$(BIN)/rheedd demo
 
 test: .venv/.dev
+	$(BIN)/python -m compileall -q rheedd  # once, for the hundreds of processes that the tests start
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.dev

@@ -6,6 +6,7 @@ REFERENCE is a folder with `full-size.mp4`; without it, a simulated video serves
 whole processes, and the median of the repeats counts. Run it on an otherwise idle machine.
 """
 
+import compileall
 import json
 import os
 import platform
@@ -172,6 +173,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.only.split(",")) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
+    compileall.compile_dir(Path(__file__).parent.parent / "rheedd", quiet=1)  # as an installation does
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["XDG_CACHE_HOME"] = scratch  # `label` must not find its videos decoded already

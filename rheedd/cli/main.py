@@ -1,5 +1,7 @@
 """The `rheedd` command. Each module named in COMMANDS holds a function of the command's name."""
 
+import atexit
+import gc
 import glob
 import io
 import os
@@ -69,6 +71,7 @@ def expanded_for_windows(words: list[str]) -> list[str]:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python spends a tenth of a second looking for garbage as it exits
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # not every terminal or pipe has a degree sign

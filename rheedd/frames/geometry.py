@@ -15,6 +15,8 @@ from rheedd.view import Crop, Orientation, Preparation
 Pixels = NDArray[Any]  # rows, columns, and perhaps colours
 Levels = NDArray[np.float32]
 
+MIN_BLOCK = 3  # pixels a side, for each pixel of the picture
+
 # These pictures are so small that OpenCV's threads would cost more than they save.
 cv2.setNumThreads(0)
 
@@ -65,8 +67,13 @@ def _average(region: Pixels, width: int, height: int) -> Levels:
             gain = 256  # room for the fractions of a level that averaging yields
             region = np.left_shift(region, 8, dtype=np.uint16)
         region = cv2.resize(region, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    blocks = round(region.shape[1] / width), round(region.shape[0] / height)
+    if (
+        min(blocks) >= MIN_BLOCK
+    ):  # whole blocks average three times as fast, and so small a stretch hardly blurs
+        region = cv2.resize(region.astype(np.float32), (blocks[0] * width, blocks[1] * height))
     size = min(width, region.shape[1]), min(height, region.shape[0])
-    levels = cv2.resize(region.astype(np.float32), size, interpolation=cv2.INTER_AREA)
+    levels = cv2.resize(np.asarray(region, np.float32), size, interpolation=cv2.INTER_AREA)
     if size != (width, height):
         levels = cv2.resize(levels, (width, height), interpolation=cv2.INTER_LINEAR)
     return np.asarray(levels / gain, np.float32)

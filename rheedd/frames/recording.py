@@ -47,8 +47,8 @@ def read_clip(
     """`fps` serves where the file has no times. `progress` is told the fraction done, every few frames."""
     with open_recording(path, fps) as recording:
         reader = _Reader(recording, preparation, fps)
-        if isinstance(recording, VideoFile) and preparation.method == "area":
-            recording.skip_deblocking()
+        if isinstance(recording, VideoFile):
+            recording.speed_up(exact=preparation.method == "paper")
         for stamp_s, frame in recording:
             reader.add(stamp_s, frame)
             if progress and len(reader.stamps_s) % PROGRESS_EVERY == 0:

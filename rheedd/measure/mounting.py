@@ -58,6 +58,8 @@ def compare(new: WaferMap, old: WaferMap) -> Comparison:
     best = int(whole.argmax())
     slip_deg = wrap(float(shifts_deg[best]), new.symmetry_deg / 2)
     shift_deg = float(shifts_deg[best] - slip_deg)
+    if whole[best] < OTHER:
+        return Comparison("other")
     # Integer-order streaks outlast any reconstruction, and so does the way in which offcut shifts them.
     offcut, *rivals = (
         new.likeness(old, shift_deg + by, odd=True) for by in np.arange(0, 360, new.symmetry_deg)

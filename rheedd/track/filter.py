@@ -122,6 +122,29 @@ class _Step(NamedTuple):
     fitting: Mask
 
 
+class _Prediction(NamedTuple):
+    """One row for each move of each hypothesis. Few survive, so their covariances are left until then."""
+
+    parents: Numbers
+    moves: Numbers
+    weights: Doubles
+    states: Doubles
+    transitions: Doubles
+    earlier_covariances: Doubles
+    noise: Doubles  # the variances that are added halfway through the step
+    second_half: Doubles  # the transition from there on, which all rows share
+
+    def covariances(self, rows: Numbers) -> Doubles:
+        transitions, half = self.transitions[rows], self.second_half
+        carried = transitions @ self.earlier_covariances[rows] @ transitions.transpose(0, 2, 1)
+        return np.asarray(carried + (half * self.noise[rows, None, :]) @ half.T)
+
+    def covariances_times(self, vectors: Doubles) -> Doubles:
+        earlier = np.einsum("nij,ni->nj", self.transitions, vectors)
+        carried = _times(self.transitions, _times(self.earlier_covariances, earlier))
+        return np.asarray(carried + (vectors @ self.second_half * self.noise) @ self.second_half.T)
+
+
 class Filter:
     def __init__(
         self,
@@ -176,7 +199,8 @@ class Filter:
             self._start(time_s)
             self.confirmed_s, self._line = time_s, None
             elapsed_s = 0.0
-        parents, moves, weights, transitions, states, covariances = self._predict(elapsed_s)
+        prediction = self._predict(elapsed_s)
+        parents, moves, weights, states = prediction[:4]
 
         observations = np.zeros((len(states), STATE_SIZE))
         observations[:, AZIMUTH], observations[:, AGE] = 1, -states[:, RATE] * self.age.sigma_s
@@ -185,7 +209,7 @@ class Filter:
         jitter_s = FRAME_JITTER * self.age.frame_s * (source != Source.FLARE)  # a flare's sigma includes it
         noise = (WHITE_SHARES[source] * sigma_deg) ** 2 + (jitter_s * states[:, RATE]) ** 2
         innovations = wrap(azimuth_deg - np.einsum("ni,ni->n", observations, states), modulus_deg)
-        spreads = np.einsum("nij,nj->ni", covariances, observations)
+        spreads = prediction.covariances_times(observations)
         expected = np.einsum("ni,ni->n", observations, spreads)
         # Student's t, as a Gaussian whose noise is inflated for a large innovation.
         surprise = innovations**2 / (expected + noise)
@@ -201,23 +225,24 @@ class Filter:
         jump_counts = np.where(_STAYS[moves], self._jump_counts[parents], self._count)
         kept, weights = _merged(last_jumps, jump_counts, self._count, weights)
         self._last_jumps, self._jump_counts = last_jumps[kept], jump_counts[kept]
-        gains = spreads[kept] / variances[kept, None]
+        parents, moves, spreads = parents[kept], moves[kept], spreads[kept]
+        gains = spreads / variances[kept, None]
         # After a blind spell, only rotation that has gone on just as before shows that no axis was skipped.
-        confirmed_s, fitting = self._confirmed_s[parents[kept]], surprise[kept] < FITS_SIGMAS**2
-        hidden = (time_s - confirmed_s > HIDING_S) & ~(_STAYS & _TURNS)[moves[kept]]
-        lost = _LOST[moves[kept]] | hidden | (expected[kept] > (modulus_deg / 4) ** 2)
+        confirmed_s, fitting = self._confirmed_s[parents], surprise[kept] < FITS_SIGMAS**2
+        hidden = (time_s - confirmed_s > HIDING_S) & ~(_STAYS & _TURNS)[moves]
+        lost = _LOST[moves] | hidden | (expected[kept] > (modulus_deg / 4) ** 2)
         self._confirmed_s = np.where(fitting | lost, time_s, confirmed_s)
-        self._run_starts_s = np.where(lost, time_s, self._run_starts_s[parents[kept]])
-        self._changes_s = np.where(_CHANGES_SPEED[moves[kept]], time_s, self._changes_s[parents[kept]])
-        self._doubts = np.where(lost, 1, self._doubts[parents[kept]]) * WILD_SHARE
-        self._modes, self._weights = _TARGET[moves[kept]], weights / weights.sum() + 1e-100
+        self._run_starts_s = np.where(lost, time_s, self._run_starts_s[parents])
+        self._changes_s = np.where(_CHANGES_SPEED[moves], time_s, self._changes_s[parents])
+        self._doubts = np.where(lost, 1, self._doubts[parents]) * WILD_SHARE
+        self._modes, self._weights = _TARGET[moves], weights / weights.sum() + 1e-100
         self._states = states[kept] + gains * innovations[kept, None]
-        self._covariances = covariances[kept] - gains[:, :, None] * spreads[kept, None, :]
+        self._covariances = prediction.covariances(kept) - gains[:, :, None] * spreads[:, None, :]
         self.time_s = max(time_s, self.time_s)
         if fitting[self._weights.argmax()]:
             self.confirmed_s = self.time_s
         if self.steps is not None:
-            moved = (parents[kept], moves[kept], transitions[moves[kept]] * (not afresh))
+            moved = (parents, moves, prediction.transitions[kept] * (not afresh))
             seen = (observations[kept], gains, innovations[kept], variances[kept])
             self.steps.append(
                 _Step(time_s, *moved, *seen, self._states, self._covariances, self._run_starts_s, fitting)
@@ -233,7 +258,7 @@ class Filter:
         self._slow_sigmas_deg[source] = azimuth_deg, slow_deg
         return slow_deg
 
-    def _predict(self, elapsed_s: float) -> tuple[Numbers, Numbers, Doubles, Doubles, Doubles, Doubles]:
+    def _predict(self, elapsed_s: float) -> _Prediction:
         """Every move of every hypothesis. A jump is taken to come halfway through the step."""
         parents, moves = np.nonzero((self._modes[:, None] == _SOURCE) & (_STAYS | (elapsed_s > 0)))
         chances = np.where(_STAYS, np.exp(-_LEAVING_PER_S[_SOURCE] * elapsed_s), _PER_S * elapsed_s)
@@ -273,11 +298,8 @@ class Filter:
         noise[:, AZIMUTH] += (elapsed_s > HIDING_S) * (moves == Mode.REST) * START_DEG**2
 
         own = transitions[moves]
-        states = np.einsum("nij,nj->ni", own, self._states[parents])
-        covariances = (
-            own @ self._covariances[parents] @ own.transpose(0, 2, 1) + (half * noise[:, None, :]) @ half.T
-        )
-        return parents, moves, weights, transitions, states, covariances
+        states = _times(own, self._states[parents])
+        return _Prediction(parents, moves, weights, states, own, self._covariances[parents], noise, half)
 
     def belief(self, time_s: float) -> Belief:
         """With no allowance for a jump since the last measurement."""
@@ -344,6 +366,10 @@ class Filter:
         return Path(
             times_s, azimuths, sigmas, rates, rate_sigmas, _TARGET[moves], changes, starts_s, fitting > 0
         )
+
+
+def _times(matrices: Doubles, vectors: Doubles) -> Doubles:
+    return np.asarray(np.einsum("nij,nj->ni", matrices, vectors))
 
 
 def _merged(jumps: Numbers, jump_counts: Numbers, count: int, weights: Doubles) -> tuple[Numbers, Doubles]:

@@ -33,6 +33,7 @@ KNOWN_START = re.compile(rb"....(ftyp|moov|mdat)|\x1aE\xdf\xa3|RIFF....AVI |FLV|
 MAX_BAD_PACKETS_IN_A_ROW = 1000
 DAMAGED = "damaged or unfinished: some frames could not be decoded"
 LARGE_PIXELS = 500_000
+MAX_THREADS = 16  # FFmpeg advises no more
 
 Stamped = tuple[float, av.VideoFrame]  # the time in seconds is NaN where the file gives none
 
@@ -133,14 +134,16 @@ class VideoFile(VideoDecoder):
         for number, (stamp_s, frame) in enumerate(super().__iter__()):
             yield float(number / self._declared_fps) if self._declared_fps else stamp_s, frame
 
-    def skip_deblocking(self) -> None:
-        """Call this before iterating. Large frames are shrunk so far that their blocks need no smoothing.
+    def speed_up(self, *, exact: bool) -> None:
+        """Call this before reading every frame. Large ones are shrunk so far that blocks need no smoothing.
 
         That saves a quarter of the time for H.264, and moved no angle by more than 0.05° in simulated videos.
         """
         decoder = self._stream.codec_context
-        if decoder.width * decoder.height > LARGE_PIXELS:
-            decoder.options = decoder.options | {"skip_loop_filter": "all"}
+        if (pixels := decoder.width * decoder.height) > LARGE_PIXELS:
+            # Each thread holds a frame in advance, so that no core idles while one is being shrunk.
+            decoder.thread_count = min(2 + MAX_PIXELS // pixels, MAX_THREADS)
+            decoder.options = decoder.options | ({} if exact else {"skip_loop_filter": "all"})
 
     def sample(self, count: int) -> list[Frame]:
         """Up to `count` key frames from all over the video, in order. Iteration is not disturbed."""
