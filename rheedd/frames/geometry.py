@@ -68,9 +68,7 @@ def _average(region: Pixels, width: int, height: int) -> Levels:
             region = np.left_shift(region, 8, dtype=np.uint16)
         region = cv2.resize(region, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     blocks = round(region.shape[1] / width), round(region.shape[0] / height)
-    if (
-        min(blocks) >= MIN_BLOCK
-    ):  # whole blocks average three times as fast, and so small a stretch hardly blurs
+    if min(blocks) >= MIN_BLOCK:  # whole blocks average much faster, and so small a stretch hardly blurs
         region = cv2.resize(region.astype(np.float32), (blocks[0] * width, blocks[1] * height))
     size = min(width, region.shape[1]), min(height, region.shape[0])
     levels = cv2.resize(np.asarray(region, np.float32), size, interpolation=cv2.INTER_AREA)

@@ -270,7 +270,7 @@ class Alignment(StopStateMachine):
         if bound_deg <= USABLE_SHARE * tolerance_deg:
             return None
         placed = f"the picture places the wafer only to {bound_deg:.2f}°"
-        return Obstacle("imprecise", f"{placed}, and the tolerance is {tolerance_deg:g}°")
+        return Obstacle("imprecise", f"{placed}, too vaguely to verify a tolerance of {tolerance_deg:g}°")
 
     def _hopeless(self, angle: Angle) -> Obstacle | None:
         """What no move can mend."""

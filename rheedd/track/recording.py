@@ -83,9 +83,13 @@ def analyze_clip(
 
     solution = solve(features, outputs if use_network else outputs[:0], info, wafer_map)
     ends_s = features.times_s[[0, -1]]
-    segments = [segment for run in solution.runs for segment in _segments(run, solution, setup, ends_s)]
+    segments: list[Segment] = []
     for run in solution.runs:
-        _fill(track, run, solution, setup)
+        if own := _segments(run, solution, setup, ends_s):
+            segments += own
+            # A ramp is held by the stretches on both sides of it. Beyond the last one, nothing checks a fit.
+            held = run.trajectory.between(own[0].time_s, own[-1].end_s)
+            _fill(track, Run(held, run.name), solution, setup)
     # The longest stretch of rotation; failing that, the longest of any kind.
     main = max(segments, key=lambda own: (bool(own.rate_deg_s), own.end_s - own.time_s), default=None)
     fit: Fit = main or setup.refusal(_cause(features, solution), solution.lattice)

@@ -119,9 +119,8 @@ def _lag_deg(errors_deg: Doubles, sharpness: Doubles, rate_deg_s: float) -> floa
     line = covariance @ (terms * weights) @ errors_deg
     variance = covariance[1, 1] * np.mean(weights * (errors_deg - line @ terms) ** 2) * SPOTS_AS_ONE
     # A picture cannot come early, and a lag that few spots show is shrunk towards none.
-    return (
-        float(line[1] ** 3 / (line[1] ** 2 + LAG_SIGMAS**2 * variance)) if line[1] * rate_deg_s < 0 else 0.0
-    )
+    lag_deg = float(line[1])
+    return lag_deg**3 / (lag_deg**2 + LAG_SIGMAS**2 * float(variance)) if lag_deg * rate_deg_s < 0 else 0.0
 
 
 def _lone(azimuths_deg: Doubles) -> Mask:
