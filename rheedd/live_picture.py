@@ -117,4 +117,4 @@ class LivePicture:
         if self._config.paper_rpm is not None:
             from rheedd.paper import live
 
-            self._paper = live.PaperTracker(self._model, self._config.paper_rpm)
+            self._paper = live.PaperTracker(self._model, self._config.paper_rpm, self.tracker)

@@ -16,9 +16,8 @@ from rheedd.track.tracker import Tracker
 class PaperTracker:
     """Gives no angle until a whole window has turned by. The sign of `rpm` does not matter."""
 
-    def __init__(self, model: Model, rpm: float) -> None:
-        self._model = model
-        self._default = Tracker(model)
+    def __init__(self, model: Model, rpm: float, default: Tracker) -> None:
+        self._model, self._default = model, default
         self._rpm = abs(rpm)
         self._recent: deque[Pictures] = deque(
             maxlen=(model.info.clip_frames - 1) * model.info.clip_stride + 1

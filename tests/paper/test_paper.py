@@ -98,14 +98,16 @@ def test_axes_that_look_alike_never_lock():
 
 @pytest.mark.parametrize("rpm", [RPM, 1.95, 2.06])
 def test_live_it_waits_for_one_window_and_then_locks(clip, rpm):
-    locks = [angle for angle in track(clip, PaperTracker(MODEL, rpm)) if angle.status == "locked"]
+    locks = [
+        angle for angle in track(clip, PaperTracker(MODEL, rpm, Tracker(MODEL))) if angle.status == "locked"
+    ]
     assert locks[0].frame_time == pytest.approx(30 / rpm, abs=0.1)
     assert len(locks) > 0.9 * 16 * 18
     assert max(abs(wrap(angle.azimuth_deg - truth_deg(angle.frame_time), 180)) for angle in locks) < 0.6
 
 
 def test_live_a_wrong_speed_never_locks(clip):
-    angles = track(clip, PaperTracker(MODEL, 2.15))
+    angles = track(clip, PaperTracker(MODEL, 2.15, Tracker(MODEL)))
     assert {angle.status for angle in angles} == {"no_lock"}
     assert "turns at" in angles[-1].reason
 
@@ -120,7 +122,7 @@ def test_a_models_offset_is_added_by_every_method(clip):
         shown = details.predictions
         assert analysis.azimuth_deg == analysis.segments[0].azimuth_deg == pytest.approx(10, abs=0.5)
         assert np.median(np.abs(wrap(shown.azimuths_deg - truth_deg(shown.times_s) - 170, 180))) < 2
-    for tracker in Tracker(model), PaperTracker(model, RPM):
+    for tracker in Tracker(model), PaperTracker(model, RPM, Tracker(model)):
         last = [angle for angle in track(clip, tracker) if angle.status == "locked"][-1]
         assert abs(wrap(last.azimuth_deg - truth_deg(last.frame_time) - 170, 180)) < 0.5
 
@@ -141,6 +143,6 @@ def test_a_model_of_clips_with_one_angle_runs_with_and_without_postprocessing(cl
     model = Model(tmp_path / "m.onnx")
     for analysis, _ in analyze_clip(clip, model, "video"), analyze_clip_paper(clip, model, "video", RPM):
         assert analysis.status == "locked" and abs(wrap(analysis.azimuth_deg - 20, 180)) < 0.5
-    for tracker in Tracker(model), PaperTracker(model, RPM):
+    for tracker in Tracker(model), PaperTracker(model, RPM, Tracker(model)):
         last = [angle for angle in track(clip, tracker) if angle.status == "locked"][-1]
         assert last.frame_time > 25 and abs(wrap(last.azimuth_deg - truth_deg(last.frame_time), 180)) < 0.5
