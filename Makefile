@@ -34,7 +34,8 @@ lowest:
 	$(LOWEST)/bin/pytest --quiet --disable-warnings $(LOWEST_TESTS)
 
 # Runs client.py as a program on Windows Python 3.8, against the real stop logic. It needs wine and micromamba.
-WINDOWS := $(CURDIR)/.venv/windows
+# Python would obey a pyvenv.cfg in the folder above its own, so it lies two folders down.
+WINDOWS := $(CURDIR)/.venv/windows/python
 windows: .venv/.dev $(WINDOWS)/Lib/site-packages/zmq
 	WINEPREFIX=$(WINDOWS)-wine WINEDEBUG=-all RHEEDD_CLIENT_PYTHON="wine $(WINDOWS)/python.exe" \
 		$(BIN)/pytest tests/stop/test_script.py
