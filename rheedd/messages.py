@@ -273,7 +273,7 @@ class WaferRequest(Input):
 
 
 class NameAxes(Input):
-    """The wafer now rests within 20° of this direction, as its flat shows. It names this mounting's axes."""
+    """The wafer now rests near this direction, as its flat shows. It names this mounting's axes."""
 
     cmd: Literal["name"] = "name"
     azimuth_deg: Degrees | Name = Field(description="A number, or a direction's name")

@@ -125,7 +125,7 @@ class Analysis(SurfaceState, Fit):
         description="The frames carry no exact times, so times and rates rest on an assumed frame rate",
     )
     mirror_times_s: list[float] = Field(
-        default=[], description="Moments about which the video is mirror-symmetric, strongest first"
+        default=[], description="Moments about which the video is mirror-symmetric, main axes first"
     )
     segments: list[Segment] = Field(default=[], description="Every steady stretch, in order")
     warnings: list[str] = Field(

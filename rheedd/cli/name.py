@@ -8,7 +8,7 @@ from rheedd.client import target
 
 
 def name(azimuth: Azimuth, config: ConfigFile = None, as_json: AsJson = False) -> None:
-    """Say that the wafer now rests within 20° of this direction, as known from its flat.
+    """Say that the wafer now rests near this direction, as known from its flat.
 
     The axes keep their names for as long as the wafer stays mounted.
     """

@@ -14,10 +14,11 @@ SURFACE_FIELDS = ("reconstruction", "strain_percent")
 VIDEO_FIELDS = ("video", "wafer", *FIT_FIELDS, *SURFACE_FIELDS, "revision", "stage_offset_deg", "warnings")
 PLAN_FIELDS = ("target_deg", "stage_deg", "uncertainty_deg")
 STOP_FIELDS = ("id", "state", "mode", *PLAN_FIELDS, "error_deg", "verified", "reason")
-# Every stop and start loses the lock for a moment. With these causes, only a loss that lasts is logged.
+# Every stop, start and deep shadow loses the lock for a moment. Only such a loss that lasts is logged.
 PASSING_CAUSES = (
     "changing_speed",
     "shadow",
+    "dark",
     "imprecise",
     "too_little_rotation",
     "too_few_frames",

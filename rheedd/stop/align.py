@@ -57,6 +57,7 @@ class Alignment(StopStateMachine):
         self._reference: Look | None = None
         self._spoilt_deg: list[float] = []  # stage angles at which the picture was of no use
         self._blind_looks, self._mapping = 0, MappingTurns()
+        self._last_move_maps = False
 
     def acknowledge(self, now: float, request: Stopped) -> None:
         if self.message.state != "planned":
@@ -87,7 +88,7 @@ class Alignment(StopStateMachine):
             self._await_rest(now, self.acknowledged_time, angle)
 
     def _begin(self, now: float, angle: Angle) -> None:
-        """Rotation is not broken off while the picture already shows that it would be in vain."""
+        """Rotation is not interrupted if the picture already shows that no alignment can succeed."""
         watch, rest = self._watch, self._watch.rest()
         waited_s = now - max(self._armed_time, watch.live_since)
         if (hopeless := self._hopeless(angle)) and waited_s >= LOCK_WITHIN_S:
@@ -96,7 +97,8 @@ class Alignment(StopStateMachine):
             if angle.map_deg is None and now - watch.moving_since < LET_TURN_S:
                 return self._wait(Obstacle("too_little_rotation", "the wafer turns on, to be mapped"))
         elif rest and not self.aim.shortfall(rest) and not rest.shadowed:
-            return self._finish_at(rest) if waited_s >= HOLD_S else None
+            # A move that began just before the request may not have reached the picture yet.
+            return self._finish_at(rest) if waited_s >= ANSWER_WITHIN_S else None
         elif not rest and waited_s < LOCK_WITHIN_S:
             return None
         return None if hopeless else self._drive(now, self._first_stage_deg(angle))
@@ -221,14 +223,20 @@ class Alignment(StopStateMachine):
                 why.within("the moves made no wafer map; let it turn once at a steady 5 rpm or less")
             )
         self._spoilt_deg.clear()
-        return self._drive(now, self._stage_deg + step_deg, why=Obstacle(why.cause, MAPPING))
+        return self._drive(now, self._stage_deg + step_deg, why=Obstacle(why.cause, MAPPING), maps=True)
 
     def _approach(self, now: float, choices: list[Goal], rest: Angle | None) -> None:
         may_inch = self._rising and self._sign is not None
         self._drive(now, route.next_stage_deg(self._stage_deg, choices, may_inch=may_inch), rest)
 
     def _drive(
-        self, now: float, stage_deg: float, rest: Angle | None = None, why: Obstacle | None = None
+        self,
+        now: float,
+        stage_deg: float,
+        rest: Angle | None = None,
+        why: Obstacle | None = None,
+        *,
+        maps: bool = False,
     ) -> None:
         # With no move left to come forward again, backing off would only leave the wafer further out.
         backs_off = rest is not None and -2 * route.RUN_UP_DEG < wrap(stage_deg - self._stage_deg, 360) < 0
@@ -242,6 +250,7 @@ class Alignment(StopStateMachine):
             self._rising = step_deg > (0 if self._rising else route.MAX_BACKLASH_DEG)
         self._stage_deg = self._known.driven_deg = stage_deg
         self._planned_time, self.acknowledged_time, self._before = now, None, self._watch.rest()
+        self._last_move_maps = maps
         fields = self._measured(rest) | self._explained(why)
         return self._move("planned", stage_deg=stage_deg, moves=self.message.moves + 1, **fields)
 
@@ -259,7 +268,7 @@ class Alignment(StopStateMachine):
     def _maps_on(self) -> bool:
         """Whether the move just made was a mapping move that another is to follow."""
         move_s = self._watch.moved_time - self._watch.moving_since
-        return self.message.reason == MAPPING and self._mapping.need_more(move_s, self.aim.tolerance_deg)
+        return self._last_move_maps and self._mapping.need_more(move_s, self.aim.tolerance_deg)
 
     @property
     def _has_map(self) -> bool:

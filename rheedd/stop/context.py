@@ -1,7 +1,7 @@
 """What every stop is planned from: the live picture, the lead and the stage offset.
 
-The lead, the stage's sign and the wafer's name are stored, and outlast a restart. The offset is not, because
-the stage may be homed while the daemon is down.
+The lead, the stage's sign and ripple, and the wafer's name are stored, and outlast a restart. The offset is
+not, because the stage may be homed while the daemon is down.
 """
 
 import math
@@ -35,6 +35,7 @@ class Memory(BaseModel):
     calibration: tuple[Trial, ...] = ()
     learned: tuple[Trial, ...] = ()
     sign: int | None = None
+    ripple: tuple[str | None, float] = (None, 0.0)  # a parked picture cannot show it again
     wafer: str | None = None
     wafer_time: float | None = None  # when it got that name
 
@@ -56,7 +57,7 @@ class StopContext:
         self.lead = LeadModel(stop, kept.calibration, kept.learned) if same else LeadModel(stop)
         self._delay_s = delay_s
         self.live = LiveHistory()
-        self.offsets = OffsetTracker(stage, kept.sign, started_time)
+        self.offsets = OffsetTracker(stage, kept.sign, started_time, kept.ripple)
         self.wafer, self._wafer_time = kept.wafer, kept.wafer_time
         self.calibrate_afresh = False
         self._recorded: tuple[Recording, Fit] | None = None  # the newest recording, and its last segment
@@ -166,6 +167,7 @@ class StopContext:
             "calibration": self.lead.calibration,
             "learned": self.lead.learned,
             "sign": self.offsets.fitted_sign,
+            "ripple": self.offsets.ripple,
             "wafer": self.wafer,
             "wafer_time": self._wafer_time,
         }

@@ -146,16 +146,18 @@ class LiveHistory:
         self._clocks_s.append(clock_s)
         clock_s = clock_s if math.isinf(clock_s) else min(self._clocks_s)
         self._ahead_s = angle.frame_time - now
-        self._estimate = _estimate(angle, max(clock_s, self._ahead_s))
+        estimate = _estimate(angle, max(clock_s, self._ahead_s))
+        # A dark frame says no more than a missing one, so the estimate before it only grows older.
+        self._estimate = self._estimate if angle.cause == "dark" else estimate
         if angle.shadowed:
             joins = self.shadows and angle.frame_time - self.shadows[-1][1] < SHADOW_JOIN_S
             self.shadows.append((self.shadows.pop()[0] if joins else angle.frame_time, angle.frame_time))
         due = not self.rest_estimates or angle.frame_time - self.rest_estimates[-1].time >= CHECKPOINT_EVERY_S
-        if self._estimate and not self._estimate.rate_deg_s and due:
-            self.rest_estimates.append(self._estimate)
+        if estimate and not estimate.rate_deg_s and due:
+            self.rest_estimates.append(estimate)
         # In a shadow, a turning wafer's azimuth is only extrapolated. A resting one's is still measured.
-        if self._estimate and not (angle.shadowed and self._estimate.rate_deg_s):
-            self._remember(self._estimate)
+        if estimate and not (angle.shadowed and estimate.rate_deg_s):
+            self._remember(estimate)
 
     def silent(self, now: float) -> bool:
         return self.watch.latest is None or now - self.watch.latest.frame_time > MAX_AGE_S
@@ -172,7 +174,9 @@ class LiveHistory:
         if (ahead_s := max(self._ahead_s, -age_s)) > MAX_AHEAD_S:
             why = f"live frames are stamped {ahead_s:.1f} s in the future: check the sender's clock"
             return Obstacle("clock", why)
-        return self._estimate or no_lock(latest).within("no live lock")
+        if self._estimate is None or now - self._estimate.time > MAX_AGE_S:
+            return no_lock(latest).within("no live lock")
+        return self._estimate
 
     def without_delay(self, estimate: LiveEstimate) -> LiveEstimate:
         """The estimate with the camera's measured delay taken out. A delay that is set is out already."""

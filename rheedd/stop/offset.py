@@ -55,12 +55,12 @@ class OffsetTracker:
     settings: StageSettings
     fitted_sign: int | None
     void_time: float  # nothing captured before this counts; at first, the daemon's start
+    ripple: tuple[str | None, float] = (None, 0.0)  # a mounting, and how unevenly it turned, in degrees
     log: StageLog = field(default_factory=StageLog)
     _void_why: str = "the daemon started"
     _measurements: list[OffsetMeasurement] = field(default_factory=list)  # oldest first, and all in agreement
     _superseded_time: float = -math.inf
     _confirmed: tuple[str | None, float] = (None, -math.inf)  # a mounting, and when it was last seen
-    _ripple: tuple[str | None, float] = (None, 0.0)  # a mounting, and how unevenly it turned, in degrees
     _live_since: float = -math.inf  # live frames before this time belong to another offset
     _located_time: float | None = None  # of the latest live frame with a lock
     _recordings: dict[str, Recording] = field(default_factory=dict)
@@ -134,7 +134,9 @@ class OffsetTracker:
     def add_recording(self, now: float, recording: Recording) -> OffsetMeasurement | Obstacle:
         """Returns the offset that this recording gives, or why it gives none."""
         if recording.ripple_deg and recording.mounting:
-            self._ripple = recording.mounting, recording.ripple_deg
+            # Part of a turn may miss the ripple, so only a whole one can show that it has become smaller.
+            known_deg = 0.0 if recording.has_whole_turn else self._ripple_deg(recording)
+            self.ripple = recording.mounting, max(recording.ripple_deg, known_deg)
         unusable = self.why_unusable(now, recording)
         self._check_mounting(now, recording, is_new=not unusable)
         if unusable := unusable or recording.no_lock:
@@ -243,10 +245,13 @@ class OffsetTracker:
     def shadows_deg(self) -> list[tuple[float, float]]:
         return [shadow for item in self._measurements for shadow in item.shadows_deg]
 
+    def _ripple_deg(self, recording: Recording) -> float:
+        mounting, ripple_deg = self.ripple
+        return max(recording.ripple_deg, ripple_deg if mounting == recording.mounting else 0.0)
+
     def _pair_recording(self, now: float, recording: Recording) -> list[OffsetMeasurement] | Obstacle:
         sampled = self._pair(now, recording.lines) if recording.lines else NO_SAMPLES
-        ripple_deg = self._ripple[1] if self._ripple[0] == recording.mounting else 0.0
-        parked = from_parked_start(recording, self.sign, max(ripple_deg, recording.ripple_deg))
+        parked = from_parked_start(recording, self.sign, self._ripple_deg(recording))
         if isinstance(sampled, Obstacle) and isinstance(parked, Obstacle):
             return (
                 sampled

@@ -117,6 +117,10 @@ class Recording:
             file=file,
         )
 
+    @property
+    def has_whole_turn(self) -> bool:
+        return any(abs(line.rate_deg_s) * (line.end - line.start + 2 * EDGE_S) >= 360 for line in self.lines)
+
 
 def _leads_to(rest: Segment, later: Segment) -> bool:
     """Whether a motor that starts up could take the wafer from `rest` to `later`.

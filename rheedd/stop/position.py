@@ -23,6 +23,11 @@ DOUBT_HOLD_S = 4.0  # the picture may be late, and its estimate sharpens at rest
 ELSEWHERE_HOLD_S = 10.0  # a controller may halt first and drive afterwards
 MEASURE_WITHIN_S = 12.0
 
+JUMPED = Obstacle(
+    "changing_speed",
+    "the angle has just jumped: the speed or the reconstruction changed, or the wafer slipped",
+)
+
 
 @dataclass(frozen=True)
 class Position:
@@ -101,7 +106,7 @@ class PositionStop(StopStateMachine):
         if held_deg is None:
             changes = (self._live.steady_since(), self._live.watch.unsteady_time)
             if any(0 <= now - time < SETTLE_S for time in changes):
-                return Obstacle("changing_speed", "the wafer has just changed its speed, or slipped")
+                return JUMPED
             steps = range(round(360 / self.aim.period_deg))
             choices = [fold(round(stage_deg + n * self.aim.period_deg, 3), 360) for n in steps]
             return Position(round(min(choices, key=self._drawbacks), 3), offset.uncertainty_deg)

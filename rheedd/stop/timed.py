@@ -129,7 +129,7 @@ class TimedStop(StopStateMachine):
         self._move("now", expires=expires, uncertainty_deg=bound_deg)
 
     def _next_pass(self, now: float) -> Pass | Obstacle:
-        """The first pass that no shadow is known to cover."""
+        """The first pass in which no shadow is known to cover the signal or the place of rest."""
         estimate = self._usable_estimate(now)
         if isinstance(estimate, Obstacle):
             return estimate
@@ -147,7 +147,10 @@ class TimedStop(StopStateMachine):
             time
             for time in times
             if time < self.deadline
-            and not self._context.live.will_be_shadowed(time + travel.angle_deg / speed, speed)
+            and not any(
+                self._context.live.will_be_shadowed(time + after_s, speed)
+                for after_s in (0, travel.angle_deg / speed)
+            )
         )
         return self._judge(next(clear, first), estimate, travel, PLAN_SHARE)
 

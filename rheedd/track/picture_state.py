@@ -58,7 +58,8 @@ class PictureState:
         )
         blind = self.dark or self.frozen or earlier is None
         self.moving = None if blind or earlier is None else bool(frame.changed_since(earlier)[0])
-        self._recent.append(frame)
+        if not self.dark:  # or the next lit frame would seem to have moved
+            self._recent.append(frame)
         self.showed_repeat = False
         if not (self.dark or self.frozen):
             self.pattern_s, self.fresh_s = time_s, self.fresh_s if self.stale else time_s

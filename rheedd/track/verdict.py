@@ -24,7 +24,7 @@ REASONS: dict[Cause, str] = {
     ),
     "other_surface": "the lattice is {seen}, but `surface` is {surface}",
     "disagreement": "the network and the streaks disagree about the lattice or its axes",
-    "changing_speed": "the speed is changing, or the last frames could not be placed",
+    "changing_speed": "the last frames could not be placed: the speed or the reconstruction is changing",
     "shadow": "a holder's shadow hides the pattern: turn the wafer out of it",
     "imprecise": f"the angle may be more than {MAX_LOCKED_BOUND_DEG:g}° off: it needs more steady rotation",
 }

@@ -65,16 +65,16 @@ def test_a_jam_a_closed_shutter_and_a_frozen_screen_are_named(lab, screen, stuck
     assert (ended.state, ended.cause) == ("failed", cause)
 
 
-def test_a_change_of_reconstruction_moves_no_axis_and_is_not_blamed_on_a_clock(lab):
+def test_a_change_of_reconstruction_moves_no_axis_and_is_named_in_any_refusal(lab):
     lab.stage_skew_s = 0.0
     lab.turn(12.3)
     lab.run(6)
     lab.mount(replace(SCENE, wafer=replace(SCENE.wafer, surface=RECONSTRUCTIONS["1x2"])))
     results = []
-    for _ in range(12):
-        lab.run(3)
+    for _ in range(36):
+        lab.run(1)
         results.append(lab.position())
-    assert all("clock" not in r if isinstance(r, str) else abs(r) < 0.5 for r in results), results
+    assert all("reconstruction" in r if isinstance(r, str) else abs(r) < 0.5 for r in results), results
     assert not isinstance(results[-1], str), results
     lab.timed_stop(timeout_s=20)
     assert abs(lab.error()) < 0.5 and "now" in lab.states()
@@ -94,22 +94,77 @@ def test_a_slip_under_live_frames_is_refused_and_then_corrected(lab):
     assert not isinstance(results[-1], str), results
 
 
-def test_a_change_of_speed_just_before_the_signal_is_never_done_off_the_axis(lab):
+def test_a_change_of_speed_a_second_before_the_signal_withdraws_the_plan(lab):
     lab.turn(6)
     lab.arm(period_deg=45)
     lab.run(30, until=["planned"])
-    lab.run(lab.stop.stop_time - lab.now - 1.3)
+    lab.run(lab.stop.stop_time - lab.now - 1)
     lab.turn(7.2)
+    lab.run(1.2)
+    assert "now" not in lab.states()
     lab.run(40, until=ENDED)
-    assert lab.stop.state in ENDED and (lab.stop.state != "done" or abs(lab.error(0, 45)) < 0.5)
+    assert "now" in lab.states() and abs(lab.error(0, 45)) < 0.5
+
+
+def test_a_dark_spell_at_the_moment_of_the_signal_does_not_lose_the_pass(lab):
+    lab.turn(12)
+    lab.arm(period_deg=90)
+    lab.run(30, until=["planned"])
+    lab.run(lab.stop.stop_time - lab.now - 0.3)
+    lab.screen = "dark"
+    lab.run(0.4)
+    lab.screen = None
+    assert "now" in lab.states()
+    lab.run(10, until=ENDED)
+    assert lab.stop.verified and abs(lab.error(0, 90)) < 0.5
+
+
+def test_no_signal_is_sent_after_a_second_of_darkness(lab):
+    lab.turn(12)
+    lab.arm(period_deg=180)
+    lab.run(30, until=["planned"])
+    lab.run(lab.stop.stop_time - lab.now - 1)
+    lab.screen = "dark"
+    lab.run(2)
+    assert "now" not in lab.states() and lab.stop.cause == "dark"
+
+
+def test_a_dark_frame_is_not_taken_for_the_move_that_a_person_was_asked_for(lab):
+    lab.motor.go_to(lab.now, 70)
+    lab.run(4)
+    stop_id = lab.arm(mode="align")
+    lab.run(2, until=["planned"])
+    lab.ask(Stopped(id=stop_id, moving=True))
+    for lab.screen, seconds in (None, 2), ("dark", 0.1), (None, 3):
+        lab.run(seconds)
+    assert (lab.stop.state, lab.stop.moves) == ("planned", 1)
+
+
+@pytest.mark.parametrize("delay_s", [0.5, 1.5])
+def test_a_wafer_that_has_just_left_the_axis_is_not_verified_by_a_late_picture(lab, delay_s):
+    lab.delay_s = delay_s
+    lab.run(2)
+    assert lab.align().verified
+    lab.turn(120)
+    ended = lab.align()
+    assert ended.verified and ended.moves > 0 and abs(lab.error()) < 0.25
 
 
 def test_ripple_behind_a_steady_encoder_is_never_done_off_the_axis(lab):
     lab.stage_skew_s, lab.ripple_deg = 0.0, 1.7
     lab.turn(12)
     lab.run(8)
-    ended = drive_to_position(lab, 0.0)
-    assert ended.state in ENDED and (ended.state != "done" or abs(lab.error()) < 0.5)
+    ended = drive_to_position(lab, 90.0)
+    assert abs(lab.error(90)) > 0.5 and ended.state in ("failed", "expired")
+
+
+def test_ripple_that_a_recording_showed_still_counts_after_a_restart():
+    lab = Lab(SCENE, LEAD, {"sign": 1}, rate=12.3, **QUICK)
+    lab.ripple_deg, lab.picture = 1.7, None
+    lab.land(lab.film(33))
+    lab.restart()
+    assert park(lab, 1).stage_uncertainty_deg > 2 * 1.7
+    assert "tolerance" in lab.position()
 
 
 @pytest.mark.parametrize("seconds", [0, 1])
