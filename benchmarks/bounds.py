@@ -1,6 +1,6 @@
 """Is the truth inside `uncertainty_deg` 93% to 99% of the time, for each kind of motion? Fails if not.
 
-    python -m benchmarks.bounds [--videos 100] [--first 4000] [--only ripple,rest]
+    python -m benchmarks.bounds [--videos 100] [--first 5000] [--only ripple,rest]
 
 Each group has its own random chambers and surfaces. The frames are uncompressed, at 18 a second. An answer is
 a segment's azimuth. `benchmarks.scenes` does so for each lattice, murky pictures and a grabber's timing.
@@ -73,7 +73,7 @@ def answers(group: str, seeds: range, model: Model) -> list[tuple[float, float]]
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--videos", type=int, default=100, help="in each group")
-    parser.add_argument("--first", type=int, default=4000, help="seed")
+    parser.add_argument("--first", type=int, default=5000, help="seed")
     parser.add_argument("--only", default=",".join(GROUPS))
     options, model, goals = parser.parse_args(), Model(), []
     for group in options.only.split(","):

@@ -1,9 +1,9 @@
 """One turn each of random surfaces in random chambers, through random cameras; fails if a goal is missed.
 
-    python -m benchmarks.scenes [--scenes 300] [--first 2600] [--keep FOLDER]
+    python -m benchmarks.scenes [--scenes 300] [--first 2900] [--keep FOLDER]
 
 Each is an H.264 video at 2 to 5 rpm, analysed with no configuration. The chambers include the murkiest, and
-six in ten videos have a screen grabber's timing. Seeds below 2600 were in view while the estimator was tuned.
+six in ten videos have a screen grabber's timing. Seeds below 2900 were in view while the estimator was tuned.
 """
 
 import tempfile
@@ -81,7 +81,7 @@ def surface_goals(trials: list[Trial]) -> Iterator[Goal]:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--scenes", type=int, default=300)
-    parser.add_argument("--first", type=int, default=2600, help="seed")
+    parser.add_argument("--first", type=int, default=2900, help="seed")
     parser.add_argument(
         "--only", nargs="+", default=FIRST_SURFACES, help="of those seeds, only these surfaces"
     )

@@ -1,6 +1,6 @@
 """Turns of one simulated wafer: its mounting, reconstruction, strain and offcut. Fails on a missed goal.
 
-    python -m benchmarks.surfaces [--wafers 100] [--first 2300]
+    python -m benchmarks.surfaces [--wafers 100] [--first 2400]
 
 Each wafer is in a well-aligned chamber of its own, and is seen again with another reconstruction, a strain of
 up to 3%, and another speed and start. It is then seen once more, either remounted or slipped by 2° to 20° in
@@ -82,7 +82,7 @@ def moved(scene: Scene, by_deg: float) -> Scene:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--wafers", type=int, default=100)
-    parser.add_argument("--first", type=int, default=2300, help="seed")
+    parser.add_argument("--first", type=int, default=2400, help="seed")
     options, model = parser.parse_args(), Model()
     turns, names, same, mistaken, strains, jumps = [], [], [], [], [], []
     for seed in range(options.first, options.first + options.wafers):

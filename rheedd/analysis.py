@@ -18,12 +18,12 @@ from rheedd.snapshots import Snapshots
 from rheedd.text import encodable
 from rheedd.track.recording import Details, analyze_clip
 from rheedd.track.surface import surface_state
-from rheedd.track.verdict import Setup
+from rheedd.track.verdict import LockRules
 from rheedd.view import Framing, Preparation
 
 NETWORK_THREADS = min(os.cpu_count() or 1, 4)  # for recordings; a live frame gets one
 
-Progress = Callable[[float], None]
+OnProgress = Callable[[float], None]
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Analyzer:
     def __init__(
         self, model: Model, config: Config, paper_rpm: float | None = None, fps: float | None = None
     ) -> None:
-        self.model, self.config, self.setup = model, config, Setup(model.info, config.surface)
+        self.model, self.config, self.rules = model, config, LockRules(model.info, config.surface)
         self.paper_rpm, self.fps = paper_rpm, fps or config.fps
         self.framer = framer_for(model, config.crop, config.orientation, paper=paper_rpm is not None)
 
@@ -58,7 +58,7 @@ class Analyzer:
         self,
         path: Path,
         references: References | None = None,
-        progress: Progress | None = None,
+        progress: OnProgress | None = None,
         until_s: float = math.inf,
     ) -> Analysed:
         """Raises InputError for an unreadable file. It is for the caller to keep the result's `reference`."""
@@ -79,7 +79,7 @@ class Analyzer:
         path: Path,
         framing: Framing,
         earlier: Reference,
-        progress: Progress | None = None,
+        progress: OnProgress | None = None,
         until_s: float = math.inf,
     ) -> Analysed:
         config, name = self.config, encodable(str(path))
@@ -106,7 +106,7 @@ class Analyzer:
                 )
                 update |= dict(surface)
             reference = Reference(earlier.frame_size, framing, details.wafer_map, baseline)
-        period_deg = self.setup.period_deg(analysis.lattice)
+        period_deg = self.rules.period_deg(analysis.lattice)
         return Analysed(
             analysis.model_copy(update=update), path, preparation, clip, details, period_deg, reference
         )

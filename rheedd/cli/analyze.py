@@ -76,7 +76,7 @@ def analyze(
                     analysed = analyzer.analyze(video, references, progress)
             except InputError as error:
                 name, reason = encodable(str(video)), encodable(str(error))
-                period_deg = analyzer.setup.period_deg()
+                period_deg = analyzer.rules.period_deg()
                 _print(
                     Analysis(video=name, status="error", reason=reason, period_deg=period_deg), {}, as_json
                 )

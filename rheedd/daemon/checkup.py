@@ -69,12 +69,12 @@ class InstallationCheck:
     def _model(self) -> Iterator[Remark]:
         import numpy as np
 
-        from rheedd.track.verdict import Setup
+        from rheedd.track.verdict import LockRules
 
         model = load_model(self._config, read_model(self._config))
         preparation = model.info.preparation
         model.probabilities(np.ones((1, preparation.height, preparation.width), np.uint16))
-        self._period_deg = Setup(model.info, self._config.surface).period_deg()
+        self._period_deg = LockRules(model.info, self._config.surface).period_deg()
         yield "ok", f"{self._config.model or 'the bundled one'} runs; its period is {self._period_deg:g}°"
 
     def _state(self) -> Iterator[Remark]:

@@ -24,7 +24,7 @@ MAX_LOG_ODDS = 4.5  # it has seen only simulated pictures, so it cannot overrule
 
 
 def zero_log_odds(frames: Features, azimuths_deg: Doubles, lattice: Lattice) -> float:
-    """That these azimuths count from an axis of the closest integer-order streaks, and not from the other."""
+    """The log odds that these azimuths count from an axis of the closest integer-order streaks."""
     if lattice not in LATTICES:
         return 0.0
     half_deg = SYMMETRIES_DEG[lattice] / 2

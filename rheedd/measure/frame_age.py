@@ -31,10 +31,10 @@ class FrameAge:
     frame_s: float = 0.0  # between frames; 0 if none was repeated, so that their times are taken to be exact
     sigma_s: float = 0.0  # of the part of the age that is not known
     memory_s: float = 1.0
-    known: tuple[Doubles, Doubles] = field(default=(np.zeros(1), np.zeros(1)), repr=False)  # times, and ages
+    fitted: tuple[Doubles, Doubles] = field(default=(np.zeros(1), np.zeros(1)), repr=False)  # times, and ages
 
     def exposed_s(self, times_s: Doubles) -> Doubles:
-        return times_s - np.interp(times_s, *self.known, left=0, right=0)
+        return times_s - np.interp(times_s, *self.fitted, left=0, right=0)
 
 
 EXACT = FrameAge()
@@ -82,7 +82,7 @@ def fitted_age(
     mean_s = chances[likely] @ candidates
     doubt_s = np.sqrt(chances[likely] @ np.square(candidates - mean_s).mean(axis=1))
     return replace(
-        age, sigma_s=float(np.hypot(doubt_s, LEFT_OVER_FRAMES * age.frame_s)), known=(at_s, mean_s)
+        age, sigma_s=float(np.hypot(doubt_s, LEFT_OVER_FRAMES * age.frame_s)), fitted=(at_s, mean_s)
     )
 
 

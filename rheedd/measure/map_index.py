@@ -19,9 +19,7 @@ GRID = np.arange(360.0)
 KERNEL_DEG = 2.0, 5.0  # the kernel is as wide as the frames are apart, within these limits
 NOISE_SHARE = 0.05  # of a frame's variance, which the interpolation need not reproduce
 NEIGHBOUR_DEG = 1.5  # frames this close show how well any frame of this wafer can match
-USUAL_SCORE = (
-    0.9  # a correlation; a map that is too thin to measure its own expects this, and none expects more
-)
+USUAL_SCORE = 0.9  # the correlation that a map expects at most, and if it is too thin to measure its own
 BLUR_BANDS = 1.5  # a flare runs along its streak as the wafer turns, so this also smooths it in azimuth
 # The parts of a match's error, fitted by maximum likelihood to simulated frames at rest.
 FLOOR_DEG = 0.03

@@ -36,7 +36,7 @@ class Views(Columns):
     sigmas_deg: Doubles
 
     def best(self, floor_deg: float) -> Self:
-        """Without the frames that were placed much less closely than one beside them, or than that."""
+        """Drops the frames whose sigma far exceeds both a neighbour's and `floor_deg`."""
         bins, best_deg = (
             (self.azimuths_deg % 360 // BIN_DEG).astype(np.intp) % len(GRID),
             np.full(len(GRID), np.inf),

@@ -42,11 +42,11 @@ MAPPING = "rheedd turns the wafer once, to map it"
 
 class Alignment(StopStateMachine):
     def __init__(
-        self, message: Stop, aim: Aim, publish: Callable[[Stop], None], known: StopContext, max_moves: int
+        self, message: Stop, aim: Aim, publish: Callable[[Stop], None], context: StopContext, max_moves: int
     ) -> None:
         super().__init__(message, aim, publish)
-        self._known, self._watch, self._max_moves = known, known.live.watch, max_moves
-        self._sign = known.offsets.sign
+        self._context, self._watch, self._max_moves = context, context.live.watch, max_moves
+        self._sign = context.offsets.sign
         self._sign_seen = False
         self._planned_time = math.inf
         self._move_pending = False
@@ -104,7 +104,7 @@ class Alignment(StopStateMachine):
         return None if hopeless else self._drive(now, self._first_stage_deg(angle))
 
     def _first_stage_deg(self, angle: Angle) -> float:
-        last, sampled_deg = self._known.last_look, self._known.offsets.log.latest_deg()
+        last, sampled_deg = self._context.last_look, self._context.offsets.log.latest_deg()
         stage_deg = FIRST_STAGE_DEG if sampled_deg is None else sampled_deg + route.RUN_UP_DEG
         if last and self._sign and is_located(angle):
             present_deg = last.stage_deg + self._sign * last.turned_deg(angle)[0]
@@ -114,7 +114,7 @@ class Alignment(StopStateMachine):
             )
             stage_deg = nearest.stage_deg - route.RUN_UP_DEG
         # A person's move is noticed only in the picture, so it must not lead to where the stage stands.
-        driven_deg = self._known.driven_deg
+        driven_deg = self._context.driven_deg
         if driven_deg is not None and abs(wrap(stage_deg - driven_deg, 360)) < route.MAX_BACKLASH_DEG:
             stage_deg -= route.RUN_UP_DEG
         return stage_deg
@@ -192,7 +192,7 @@ class Alignment(StopStateMachine):
         if self.aim.shortfall(rest):
             return self._approach(now, choices or self._goals(untried=False), rest)
         if self._sign_seen:
-            self._known.offsets.fitted_sign = self._sign
+            self._context.offsets.fitted_sign = self._sign
         return self._finish_at(rest)
 
     def _learn(self, look: Look) -> None:
@@ -202,7 +202,7 @@ class Alignment(StopStateMachine):
             self._sign, self._sign_seen = signs[0], True
         # After backing off, the earlier look is the better one: it had the slack on the final side.
         if look.rising or not (reference and reference.rising and signs) or self._vagueness(reference.angle):
-            self._known.last_look = look
+            self._context.last_look = look
             self._reference = look.after(reference, self.aim) if reference else look
 
     def _leave_blind_spot(self, now: float, why: Obstacle) -> None:
@@ -248,7 +248,7 @@ class Alignment(StopStateMachine):
         if self.message.moves:
             self._step_deg = step_deg = wrap(stage_deg - self._stage_deg, 360)
             self._rising = step_deg > (0 if self._rising else route.MAX_BACKLASH_DEG)
-        self._stage_deg = self._known.driven_deg = stage_deg
+        self._stage_deg = self._context.driven_deg = stage_deg
         self._planned_time, self.acknowledged_time, self._before = now, None, self._watch.rest()
         self._last_move_maps = maps
         fields = self._measured(rest) | self._explained(why)

@@ -5,7 +5,7 @@
 FIRST_TURN_DEG = (178.0, 178.0)
 FURTHER_TURN_DEG = (45.0, *FIRST_TURN_DEG)
 MAX_TURNS = 3
-THIN_MAP_S = 0.008  # a map from one turn places a wafer to about as far as it then turned in this time
+THIN_MAP_S = 0.008  # the error of a map from one turn is about that turn's speed times this
 
 
 class MappingTurns:

@@ -87,16 +87,16 @@ class OffsetTracker:
         self._skew_s, self._located_time = 0.0, None
         self.void(now, why)
 
-    def refute(self, time: float, why: str) -> None:
+    def drop_measurements(self, time: float, why: str) -> None:
         """Drops the measurements that ended by `time`, because something contradicts them."""
         self._superseded_time = max(self._superseded_time, time)
         kept = [item for item in self._measurements if item.offset.capture_time > time]
         if len(kept) < len(self._measurements):
             self._measurements, self._why_none = kept, Obstacle("contradiction", _void(why).reason)
 
-    def disprove(self, time: float, why: str) -> None:
-        """Like `refute`. The live frames up to `time` are not used for a new measurement either."""
-        self.refute(time, why)
+    def drop_measurements_and_frames(self, time: float, why: str) -> None:
+        """The live frames up to `time` are not used for a new measurement either."""
+        self.drop_measurements(time, why)
         self._live_since = time
 
     def add_sample(self, now: float, sample: StageSample, *, direct: bool) -> None:
@@ -118,16 +118,20 @@ class OffsetTracker:
         """
         if not is_located(angle):
             if self._located_time is not None and now - self._located_time > MAX_GAP_S:
-                self.disprove(now, "the live picture lost the wafer for long enough to change it")
+                self.drop_measurements_and_frames(
+                    now, "the live picture lost the wafer for long enough to change it"
+                )
                 self._located_time = None
             return
         unbroken = self._located_time is not None and now - self._located_time <= MAX_GAP_S
         self._located_time = now
         others = {item.offset.mounting for item in self._measurements} - {angle.mounting}
         if angle.mounting and others - {None}:
-            self.disprove(now, "the live picture shows another mounting")
+            self.drop_measurements_and_frames(now, "the live picture shows another mounting")
         elif not unbroken and self._measurements and (others or not angle.mounting):
-            self.disprove(now, "the live picture does not show that the same wafer is still mounted")
+            self.drop_measurements_and_frames(
+                now, "the live picture does not show that the same wafer is still mounted"
+            )
         elif angle.mounting:
             self._confirmed = angle.mounting, now
 
@@ -264,7 +268,7 @@ class OffsetTracker:
             if isinstance(fit, OffsetFit)
         ]
         if not found[0].agrees_with(found[-1]):
-            self.refute(recording.end_time, f"{recording.name} disagrees with it")
+            self.drop_measurements(recording.end_time, f"{recording.name} disagrees with it")
             return Obstacle("contradiction", "its `stage_deg` and the stage samples disagree")
         return found
 
@@ -322,9 +326,13 @@ class OffsetTracker:
                 continue
             miss_deg = misses_deg.min()
             if estimate.rate_deg_s:
-                self.disprove(estimate.time, f"the wafer has slipped {miss_deg:.1f}° from where it says")
+                self.drop_measurements_and_frames(
+                    estimate.time, f"the wafer has slipped {miss_deg:.1f}° from where it says"
+                )
             else:
-                self.refute(offset.capture_time, f"the wafer at rest is {miss_deg:.1f}° from where it says")
+                self.drop_measurements(
+                    offset.capture_time, f"the wafer at rest is {miss_deg:.1f}° from where it says"
+                )
 
     def _pair(self, now: float, lines: list[AzimuthLine]) -> OffsetFit | Obstacle:
         start = max(lines[0].start - MAX_SEARCH_S, self.void_time)
@@ -352,7 +360,7 @@ class OffsetTracker:
         newer = [item for item in self._measurements if item.offset.capture_time > captured]
         older = [item for item in self._measurements if item.offset.capture_time <= captured]
         if not all(new.agrees_with(item) for item in newer):
-            self.refute(captured, "newer evidence disagrees with it")
+            self.drop_measurements(captured, "newer evidence disagrees with it")
             return
         if not all(new.agrees_with(item) for item in older):
             self._superseded_time, older = math.nextafter(captured, -math.inf), []

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from rheedd.angles import fold, wrap
 from rheedd.surfaces import Lattice
 
-Floats = NDArray[np.float64]
+Doubles = NDArray[np.float64]
 
 OUTLIER_DEG = 3.0
 MAX_OUTLIER_SHARE = 0.2
@@ -55,15 +55,15 @@ class AzimuthLine:
     lattice: Lattice | None = None
     mounting: str | None = None
 
-    def at(self, times: Floats) -> Floats:
+    def at(self, times: Doubles) -> Doubles:
         return self.azimuth_deg + self.rate_deg_s * (times - self.start)
 
 
 class StageSamples(NamedTuple):
     """Stage angles in order of time. `clock_s` is the uncertainty of those times."""
 
-    times: Floats
-    angles_deg: Floats
+    times: Doubles
+    angles_deg: Doubles
     clock_s: float
     skew_s: float = 0.0  # a sample's time minus its arrival, if that exceeds the stated uncertainty
 
@@ -219,7 +219,7 @@ def _matches(
     return found
 
 
-def _match(line: AzimuthLine, times: Floats, differences_deg: Floats) -> LineMatch:
+def _match(line: AzimuthLine, times: Doubles, differences_deg: Doubles) -> LineMatch:
     centre_deg = np.angle(np.exp(1j * np.radians(differences_deg)).sum(), deg=True)
     centre_deg += np.median(wrap(differences_deg - centre_deg, 360))
     residuals = wrap(differences_deg - centre_deg, 360)
@@ -242,7 +242,7 @@ def _match(line: AzimuthLine, times: Floats, differences_deg: Floats) -> LineMat
     return LineMatch(line, float(centre_deg + kept.mean()), bound_deg, stale_s)
 
 
-def _step_deg(readings_deg: Floats, residuals_deg: Floats) -> float:
+def _step_deg(readings_deg: Doubles, residuals_deg: Doubles) -> float:
     """The step in which the readings advance, or 0 if their scatter is only noise.
 
     The coherence of a step q is |mean of exp(2πi × advance / q)|, which is 1 if all are multiples of q.

@@ -52,9 +52,7 @@ class StopPlanner:
         self._directions, self._period_deg, self._boot_id = dict(directions), period_deg, boot_id
         self._stop: StopStateMachine | None = None
         self._request: StopAt | None = None  # None if the stop comes from `stop.always_at`
-        self._asked: tuple[StopAt, StopStateMachine] | None = (
-            None  # the latest request, which a retry may repeat
-        )
+        self._asked: tuple[StopAt, StopStateMachine] | None = None  # the latest, which a retry may repeat
         self._count = 0
         self._events: list[Stop] = []
         self._standing_paused = False

@@ -151,5 +151,7 @@ class PositionStop(StopStateMachine):
     def _conclude(self, now: float, rest: Angle, driven: bool) -> None:
         shortfall = self.aim.shortfall(rest)
         if driven and shortfall and shortfall.cause == "missed":
-            self._offsets.disprove(now, f"a stop by it missed by {self.aim.error_deg(rest):+.2f}°")
+            self._offsets.drop_measurements_and_frames(
+                now, f"a stop by it missed by {self.aim.error_deg(rest):+.2f}°"
+            )
         self._finish_at(rest)

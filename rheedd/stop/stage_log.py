@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rheedd.angles import wrap
 from rheedd.messages import TIME_UNCERTAINTY_S, StageSample
-from rheedd.stop.offset_fit import UNKNOWN_CLOCK_S, Floats, StageSamples
+from rheedd.stop.offset_fit import UNKNOWN_CLOCK_S, Doubles, StageSamples
 
 MIN_SPACING_S = 0.1
 MAX_SAMPLES = 100_000
@@ -99,13 +99,13 @@ def _at_best_s(row: tuple[float, float, float, float]) -> float:
     return TIME_UNCERTAINTY_S if math.isfinite(delay_s) else UNKNOWN_CLOCK_S
 
 
-def _streams(times: Floats, delays_s: Floats) -> NDArray[np.intp]:
+def _streams(times: Doubles, delays_s: Doubles) -> NDArray[np.intp]:
     """The indices of every three consecutive samples that arrived at the pace of their time stamps."""
     paced = np.abs(np.diff(delays_s)) < PACE_SHARE * np.diff(times)
     return np.asarray(np.flatnonzero(paced[:-1] & paced[1:])[:, None] + np.arange(3))
 
 
-def _lag_s(times: Floats, delays_s: Floats) -> float:
+def _lag_s(times: Doubles, delays_s: Doubles) -> float:
     """How far the stage's clock runs behind: the smallest delay in a stream, or 0 without a stream."""
     streams = _streams(times, delays_s)
     if not len(streams):

@@ -176,9 +176,8 @@ class TimedStop(StopStateMachine):
         if not self._context.lead.known and not self.message.calibration:
             return Obstacle("no_lead", "the lead is no longer set")
         if math.isinf(estimate.clock_s) and (self.message.calibration or self._context.lead.calibration):
-            return replace(
-                estimate, clock_s=TIME_UNCERTAINTY_S
-            )  # a calibrated lead includes the camera's delay
+            # A calibrated lead includes the camera's delay.
+            return replace(estimate, clock_s=TIME_UNCERTAINTY_S)
         estimate = self._context.live.without_delay(estimate)
         return UNKNOWN_DELAY if math.isinf(estimate.clock_s) else estimate
 

@@ -17,7 +17,7 @@ from rheedd.measure.shadows import shadowed
 from rheedd.surfaces import SYMMETRIES_DEG, Lattice
 from rheedd.track.filter import Filter
 from rheedd.track.motion import Measurements, Source
-from rheedd.track.naming import AGREES_DEG, Name, name_without_half_orders, network_shift_deg
+from rheedd.track.naming import AGREES_DEG, AxisName, name_without_half_orders, network_shift_deg
 from rheedd.track.trajectory import Trajectory
 
 MIN_SURE_SHARE = 0.4  # of the outputs; on a surface that the network does not know, fewer are sure
@@ -87,7 +87,7 @@ class Evidence:
         following = np.searchsorted(flares.times_s, self.outputs.times_s)
         return (following > 2) & (following < len(flares) - 2)
 
-    def name_by_streaks(self, run: Trajectory) -> Name | None:
+    def name_by_streaks(self, run: Trajectory) -> AxisName | None:
         """Zero as the present reconstruction names it. None if nothing shows that this run is a crystal's."""
         sure = self.outputs.between(*run.times_s[[0, -1]])
         period_deg = self.info.period_deg
@@ -102,12 +102,12 @@ class Evidence:
                 )
                 shifts_deg.add(0.0 if apart_deg < period_deg / 4 else period_deg / 2)
         if len(shifts_deg) == 1:
-            return Name(shifts_deg.pop() or 0.0, period_deg)
+            return AxisName(shifts_deg.pop() or 0.0, period_deg)
         if not own and np.ptp(run.azimuths_deg) < MIN_UNCONFIRMED_DEG:
             return None
         if len(self.outputs):
             return name_without_half_orders(self.info, confirmed=any(fit.certain for fit, _ in own))
-        return Name(0.0, self.modulus_deg)
+        return AxisName(0.0, self.modulus_deg)
 
 
 def network_measurements(sure: NetworkOutputs, info: ModelInfo) -> Measurements:
@@ -227,7 +227,10 @@ def _apart_deg(stretch: Stretch, known: list[Trajectory]) -> Doubles:
 
 
 def _on_network_scale(stretch: Stretch, known: list[Trajectory], info: ModelInfo) -> Stretch | None:
-    """None if the two disagree. A lab's own model may count from any mirror plane."""
+    """Shifts the flares to the network's zero; None if no shift fits.
+
+    A lab's own model may count from any mirror plane.
+    """
     fit, flares = stretch
     apart_deg = _apart_deg(stretch, known)
     if info.bundled and fit.geometry.lattice != "square":

@@ -3,7 +3,7 @@
 Each hypothesis is one history of jumps between modes, and is an exact Kalman filter. At every measurement
 each hypothesis may stay or jump. Those that made the same jump at about the same time become one, and the
 likeliest survive. Live frames use their mixture. A recording takes the likeliest history, and smooths it
-backwards (the modified Bryson-Frazier smoother).
+backwards (the modified Bryson-Frazier smoother). Neither scipy nor numpy has such a filter.
 """
 
 from dataclasses import dataclass
@@ -55,20 +55,20 @@ T_PEAK = 0.375  # the density of Student's t at 0
 ANYWHERE_DEG = 180.0  # the standard deviation of an azimuth that is not known
 FOLLOWING_DEG = 0.5  # a slow error's size follows its measurements' sigmas within this much rotation
 
-# Staying in a mode comes first, so that its number among the moves is the mode's own.
-MOVES = (*(Jump(mode, mode, 0) for mode in Mode), *JUMPS)
+# Staying in a mode comes first, so that its number among the transitions is the mode's own.
+TRANSITIONS = (*(Jump(mode, mode, 0) for mode in Mode), *JUMPS)
 _SOURCE, _TARGET, _PER_S, _NEW_ACCELERATION, _RATE_SHARE, _LOST = (
-    np.array(column) for column in zip(*MOVES, strict=True)
+    np.array(column) for column in zip(*TRANSITIONS, strict=True)
 )
 _LEAVING_PER_S = np.bincount(_SOURCE, _PER_S)
 _STAYS = _PER_S == 0
 _TURNS = (_TARGET != Mode.REST) & (_TARGET != Mode.RAMP)
-_KEEPS = np.ones((len(MOVES), STATE_SIZE))  # which parts of the state outlast each move
+_KEEPS = np.ones((len(TRANSITIONS), STATE_SIZE))  # which parts of the state outlast each transition
 _KEEPS[:, RATE], _KEEPS[:, ACCELERATION] = _TARGET != Mode.REST, _STAYS & (_TARGET == Mode.RAMP)
 # A codec lags behind a moving picture and not behind a still one, so the network then errs in other ways.
 _NETWORK = [NETWORK_BIAS, NETWORK_ERROR]
 _KEEPS[np.ix_((_SOURCE == Mode.REST) != (_TARGET == Mode.REST), _NETWORK)] = SHARED_AT_REST
-# A change from one turning mode to another is a change of opinion about the motor, and not of its speed.
+# A jump from one turning mode to another changes only the noise model, and not the speed.
 _CHANGES_SPEED = ~_STAYS & ~(_TURNS & (_SOURCE != Mode.RAMP) & (_RATE_SHARE == 0))
 _LEAPS_DEG = np.where(_LOST, ANYWHERE_DEG, START_DEG * ((_SOURCE == Mode.REST) & ~_STAYS))
 _DIAGONAL = np.arange(STATE_SIZE)
@@ -92,7 +92,7 @@ class Belief(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Path(Columns):
+class SmoothedStates(Columns):
     """The likeliest history, smoothed, at the times of the measurements."""
 
     azimuths_deg: Doubles  # not folded
@@ -110,8 +110,8 @@ class _Step(NamedTuple):
 
     time_s: float
     parents: Numbers
-    moves: Numbers
-    transitions: Doubles
+    transitions: Numbers
+    matrices: Doubles
     observations: Doubles
     gains: Doubles
     innovations: Doubles
@@ -123,25 +123,25 @@ class _Step(NamedTuple):
 
 
 class _Prediction(NamedTuple):
-    """One row for each move of each hypothesis. Few survive, so their covariances are left until then."""
+    """One row for each transition of each hypothesis. Covariances are worked out only for the survivors."""
 
     parents: Numbers
-    moves: Numbers
+    transitions: Numbers
     weights: Doubles
     states: Doubles
-    transitions: Doubles
+    matrices: Doubles
     earlier_covariances: Doubles
     noise: Doubles  # the variances that are added halfway through the step
     second_half: Doubles  # the transition from there on, which all rows share
 
     def covariances(self, rows: Numbers) -> Doubles:
-        transitions, half = self.transitions[rows], self.second_half
-        carried = transitions @ self.earlier_covariances[rows] @ transitions.transpose(0, 2, 1)
+        matrices, half = self.matrices[rows], self.second_half
+        carried = matrices @ self.earlier_covariances[rows] @ matrices.transpose(0, 2, 1)
         return np.asarray(carried + (half * self.noise[rows, None, :]) @ half.T)
 
     def covariances_times(self, vectors: Doubles) -> Doubles:
-        earlier = np.einsum("nij,ni->nj", self.transitions, vectors)
-        carried = _times(self.transitions, _times(self.earlier_covariances, earlier))
+        earlier = np.einsum("nij,ni->nj", self.matrices, vectors)
+        carried = _times(self.matrices, _times(self.earlier_covariances, earlier))
         return np.asarray(carried + (vectors @ self.second_half * self.noise) @ self.second_half.T)
 
 
@@ -180,7 +180,7 @@ class Filter:
         self._covariances[:, _DIAGONAL, _DIAGONAL] = (spreads * _KEEPS[: len(Mode)]) ** 2
         self._run_starts_s = np.full(len(Mode), time_s)
         self._changes_s = np.full(len(Mode), time_s)  # when each hypothesis last changed its speed
-        self._last_jumps = self._modes  # by their numbers among the moves
+        self._last_jumps = self._modes  # by their numbers among the transitions
         self._count = 0  # of the steps so far
         self._jump_counts = np.zeros(len(Mode), np.intp)  # that count at each hypothesis's last jump
         self._confirmed_s = np.full(len(Mode), time_s)  # when a measurement last fitted each hypothesis
@@ -200,7 +200,7 @@ class Filter:
             self.confirmed_s, self._line = time_s, None
             elapsed_s = 0.0
         prediction = self._predict(elapsed_s)
-        parents, moves, weights, states = prediction[:4]
+        parents, transitions, weights, states = prediction[:4]
 
         observations = np.zeros((len(states), STATE_SIZE))
         observations[:, AZIMUTH], observations[:, AGE] = 1, -states[:, RATE] * self.age.sigma_s
@@ -221,35 +221,35 @@ class Filter:
         )
 
         self._count += elapsed_s > 0
-        last_jumps = np.where(_STAYS[moves], self._last_jumps[parents], moves)
-        jump_counts = np.where(_STAYS[moves], self._jump_counts[parents], self._count)
+        last_jumps = np.where(_STAYS[transitions], self._last_jumps[parents], transitions)
+        jump_counts = np.where(_STAYS[transitions], self._jump_counts[parents], self._count)
         kept, weights = _merged(last_jumps, jump_counts, self._count, weights)
         self._last_jumps, self._jump_counts = last_jumps[kept], jump_counts[kept]
-        parents, moves, spreads = parents[kept], moves[kept], spreads[kept]
+        parents, transitions, spreads = parents[kept], transitions[kept], spreads[kept]
         gains = spreads / variances[kept, None]
         # After a blind spell, only rotation that has gone on just as before shows that no axis was skipped.
         confirmed_s, fitting = self._confirmed_s[parents], surprise[kept] < FITS_SIGMAS**2
-        hidden = (time_s - confirmed_s > HIDING_S) & ~(_STAYS & _TURNS)[moves]
-        lost = _LOST[moves] | hidden | (expected[kept] > (modulus_deg / 4) ** 2)
+        hidden = (time_s - confirmed_s > HIDING_S) & ~(_STAYS & _TURNS)[transitions]
+        lost = _LOST[transitions] | hidden | (expected[kept] > (modulus_deg / 4) ** 2)
         self._confirmed_s = np.where(fitting | lost, time_s, confirmed_s)
         self._run_starts_s = np.where(lost, time_s, self._run_starts_s[parents])
-        self._changes_s = np.where(_CHANGES_SPEED[moves], time_s, self._changes_s[parents])
+        self._changes_s = np.where(_CHANGES_SPEED[transitions], time_s, self._changes_s[parents])
         self._doubts = np.where(lost, 1, self._doubts[parents]) * WILD_SHARE
-        self._modes, self._weights = _TARGET[moves], weights / weights.sum() + 1e-100
+        self._modes, self._weights = _TARGET[transitions], weights / weights.sum() + 1e-100
         self._states = states[kept] + gains * innovations[kept, None]
         self._covariances = prediction.covariances(kept) - gains[:, :, None] * spreads[:, None, :]
         self.time_s = max(time_s, self.time_s)
         if fitting[self._weights.argmax()]:
             self.confirmed_s = self.time_s
         if self.steps is not None:
-            moved = (parents, moves, prediction.transitions[kept] * (not afresh))
+            moved = (parents, transitions, prediction.matrices[kept] * (not afresh))
             seen = (observations[kept], gains, innovations[kept], variances[kept])
             self.steps.append(
                 _Step(time_s, *moved, *seen, self._states, self._covariances, self._run_starts_s, fitting)
             )
 
     def _slow_sigma_deg(self, source: int, sigma_deg: float) -> float:
-        """It changes only as the wafer moves. At rest, a changing sigma would seem to reveal the error."""
+        """It is held while the wafer rests, or the filter would mistake its changes for information."""
         if source == Source.FLARE:
             return self._flare_drift_deg
         azimuth_deg = float(self._states[self._weights.argmax(), AZIMUTH])
@@ -259,17 +259,17 @@ class Filter:
         return slow_deg
 
     def _predict(self, elapsed_s: float) -> _Prediction:
-        """Every move of every hypothesis. A jump is taken to come halfway through the step."""
-        parents, moves = np.nonzero((self._modes[:, None] == _SOURCE) & (_STAYS | (elapsed_s > 0)))
+        """Every transition of every hypothesis. A jump is taken to come halfway through the step."""
+        parents, transitions = np.nonzero((self._modes[:, None] == _SOURCE) & (_STAYS | (elapsed_s > 0)))
         chances = np.where(_STAYS, np.exp(-_LEAVING_PER_S[_SOURCE] * elapsed_s), _PER_S * elapsed_s)
         chances *= _STAYS | _CHANGES_SPEED | (elapsed_s < HIDING_S)
         rates, accelerations = self._states[parents, RATE], self._states[parents, ACCELERATION]
         creeping = (
-            (_TARGET[moves] != Mode.REST)
-            & (_SOURCE[moves] != Mode.REST)
+            (_TARGET[transitions] != Mode.REST)
+            & (_SOURCE[transitions] != Mode.REST)
             & (np.abs(rates) + 2 * np.sqrt(self._covariances[parents, RATE, RATE]) < 3 * MIN_SPEED_DEG_S)
         )
-        weights = self._weights[parents] * (chances[moves] + _LOST[moves] * self._doubts[parents])
+        weights = self._weights[parents] * (chances[transitions] + _LOST[transitions] * self._doubts[parents])
         weights *= np.where(creeping, exp(-5 * elapsed_s), 1)
         weights *= np.where(np.abs(rates) < 2 * MAX_SPEED_DEG_S, 1, 1e-9)
 
@@ -281,25 +281,30 @@ class Filter:
         half[AZIMUTH, RATE] = half[RATE, ACCELERATION] = half_s
         half[AZIMUTH, ACCELERATION] = half_s**2 / 2
         half[slow, slow] = np.sqrt(memories)
-        transitions = (half * _KEEPS[:, None, :]) @ half
+        matrices = (half * _KEEPS[:, None, :]) @ half
 
-        noise = np.zeros((len(moves), STATE_SIZE))
+        noise = np.zeros((len(transitions), STATE_SIZE))
         noise[:, slow] = (1 - memories**2) / memories
-        noise[:, _NETWORK] += 1 - _KEEPS[moves][:, _NETWORK] ** 2
-        noise[:, ACCELERATION] = _NEW_ACCELERATION[moves] ** 2
-        wander = RATE_WANDER[_TARGET[moves]] ** 2 * np.abs(rates) * (elapsed_s / 360)
-        sudden = rates**2 * (wander + _RATE_SHARE[moves] ** 2) + _LOST[moves] * (MAX_SPEED_DEG_S / 3) ** 2
+        noise[:, _NETWORK] += 1 - _KEEPS[transitions][:, _NETWORK] ** 2
+        noise[:, ACCELERATION] = _NEW_ACCELERATION[transitions] ** 2
+        wander = RATE_WANDER[_TARGET[transitions]] ** 2 * np.abs(rates) * (elapsed_s / 360)
+        sudden = (
+            rates**2 * (wander + _RATE_SHARE[transitions] ** 2)
+            + _LOST[transitions] * (MAX_SPEED_DEG_S / 3) ** 2
+        )
         # When in the step a jump came is unknown: that is uniform noise, in proportion to what it changed.
-        blur_s2 = ~_STAYS[moves] * (elapsed_s**2 / 12)
+        blur_s2 = ~_STAYS[transitions] * (elapsed_s**2 / 12)
         rate_noise = sudden + blur_s2 * (noise[:, ACCELERATION] + accelerations**2)
-        noise[:, RATE] = rate_noise * _KEEPS[moves, RATE]
-        stopped = rates**2 * (1 - _KEEPS[moves, RATE]) * ~_STAYS[moves]
-        noise[:, AZIMUTH] = (noise[:, RATE] + stopped) * (elapsed_s**2 / 12) + _LEAPS_DEG[moves] ** 2
-        noise[:, AZIMUTH] += (elapsed_s > HIDING_S) * (moves == Mode.REST) * START_DEG**2
+        noise[:, RATE] = rate_noise * _KEEPS[transitions, RATE]
+        stopped = rates**2 * (1 - _KEEPS[transitions, RATE]) * ~_STAYS[transitions]
+        noise[:, AZIMUTH] = (noise[:, RATE] + stopped) * (elapsed_s**2 / 12) + _LEAPS_DEG[transitions] ** 2
+        noise[:, AZIMUTH] += (elapsed_s > HIDING_S) * (transitions == Mode.REST) * START_DEG**2
 
-        own = transitions[moves]
+        own = matrices[transitions]
         states = _times(own, self._states[parents])
-        return _Prediction(parents, moves, weights, states, own, self._covariances[parents], noise, half)
+        return _Prediction(
+            parents, transitions, weights, states, own, self._covariances[parents], noise, half
+        )
 
     def belief(self, time_s: float) -> Belief:
         """With no allowance for a jump since the last measurement."""
@@ -330,12 +335,16 @@ class Filter:
             float(self._run_starts_s[best]),
         )
 
-    def smoothed(self) -> Path:
+    def smoothed(self) -> SmoothedStates:
         assert self.steps is not None
         rows, which = [], int(self._weights.argmax())
         pull, information = np.zeros(STATE_SIZE), np.zeros((STATE_SIZE, STATE_SIZE))
         for step in reversed(self.steps):
-            state, covariance, move = step.states[which], step.covariances[which], step.moves[which]
+            state, covariance, transition = (
+                step.states[which],
+                step.covariances[which],
+                step.transitions[which],
+            )
             front = covariance[:2]
             azimuth_deg, rate_deg_s = state[:2] + front @ pull
             sigmas = np.sqrt(np.abs(front.diagonal() - np.einsum("ai,ai->a", front @ information, front)))
@@ -346,25 +355,33 @@ class Filter:
                     sigmas[0],
                     rate_deg_s,
                     sigmas[1],
-                    move,
+                    transition,
                     step.run_starts_s[which],
                     step.fitting[which],
                 )
             )
             observation = step.observations[which]
-            back = step.transitions[which].T
+            back = step.matrices[which].T
             through = back - np.outer(back @ observation, step.gains[which])
             seen = back @ observation
             pull = through @ pull + seen * (step.innovations[which] / step.variances[which])
             information = through @ information @ through.T + np.outer(seen, seen / step.variances[which])
             which = step.parents[which] if back.any() else 0  # after a fresh start, the likeliest before it
-        times_s, azimuths, sigmas, rates, rate_sigmas, moves, starts_s, fitting = np.reshape(
+        times_s, azimuths, sigmas, rates, rate_sigmas, transitions, starts_s, fitting = np.reshape(
             rows[::-1], (-1, 8)
         ).T
-        moves = moves.astype(np.intp)
-        changes = _CHANGES_SPEED[moves] | (np.diff(starts_s, prepend=np.nan) != 0)
-        return Path(
-            times_s, azimuths, sigmas, rates, rate_sigmas, _TARGET[moves], changes, starts_s, fitting > 0
+        transitions = transitions.astype(np.intp)
+        changes = _CHANGES_SPEED[transitions] | (np.diff(starts_s, prepend=np.nan) != 0)
+        return SmoothedStates(
+            times_s,
+            azimuths,
+            sigmas,
+            rates,
+            rate_sigmas,
+            _TARGET[transitions],
+            changes,
+            starts_s,
+            fitting > 0,
         )
 
 
@@ -380,7 +397,7 @@ def _merged(jumps: Numbers, jump_counts: Numbers, count: int, weights: Doubles) 
     jump in one block, the heaviest takes the weight of all.
     """
     doublings = np.frexp(count - jump_counts + 1)[1] - 1
-    groups = (jump_counts >> doublings << doublings) * len(MOVES) + jumps
+    groups = (jump_counts >> doublings << doublings) * len(TRANSITIONS) + jumps
     order = np.argsort(-weights)
     _, heaviest, members = np.unique(groups[order], return_index=True, return_inverse=True)
     totals = np.bincount(members, weights[order]).astype(float)

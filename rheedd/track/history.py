@@ -33,13 +33,10 @@ class Observation(NamedTuple):
 class History:
     def __init__(self) -> None:
         self._frames: deque[tuple[Observation, float]] = deque(maxlen=MAX_FRAMES)  # each with `_turned_deg`
-        self._turned_deg = self._moved_s = (
-            0.0  # since the history began, in either direction, as far as is known
-        )
-        self._solved_deg = self._solved_moved_s = self._rested_moved_s = (
-            0.0  # the same when it was last solved
-        )
-        self._halted_deg = 0.0  # and when it was last at rest
+        # How far, in either direction, and how long the wafer is known to have turned since the start.
+        self._turned_deg = self._moved_s = 0.0
+        self._solved_deg = self._solved_moved_s = self._rested_moved_s = 0.0  # the same at the last solve
+        self._halted_deg = 0.0  # and at the last halt
         self._moves_deg = 0.0, 0.0  # the last two between halts
         self._time_s = self._kept_s = -inf
         self._next_moved_s = EARLY_S
@@ -64,7 +61,7 @@ class History:
         """Unless the estimator is `following` the wafer, nothing says how far it has turned."""
         new_deg, new_s = self._turned_deg - self._solved_deg, self._moved_s - self._solved_moved_s
         if mapped:
-            # A wafer that turns by moves is solved at a halt, where they are whole.
+            # A wafer that turns by moves is solved at a halt, once the moves are complete.
             if not self._moving:
                 return (
                     new_deg >= WHOLE_DEG - EARLY_DEG and min(self._moves_deg) >= (WHOLE_DEG - EARLY_DEG) / 2

@@ -12,7 +12,7 @@ from rheedd.measure.wafer_map import Matches, WaferMap
 from rheedd.track.evidence import MIN_AGREEING_SHARE, MIN_OUTPUTS, MIN_UNCONFIRMED_DEG
 from rheedd.track.naming import (
     AGREES_DEG,
-    Name,
+    AxisName,
     name_from_matches,
     name_without_half_orders,
     network_shift_deg,
@@ -33,7 +33,7 @@ class LiveNames:
 
     def __init__(self, info: ModelInfo) -> None:
         self._info, self._period_deg, self._run_s = info, info.period_deg, -np.inf
-        self._names: dict[float, Name] = {}  # by the start of the run
+        self._names: dict[float, AxisName] = {}  # by the start of the run
         # Each measurement is kept with its run and with the estimator's azimuth at its time.
         self._matches: deque[tuple[Matches, float, float]] = deque(maxlen=4 * MIN_MATCHES)
         self._outputs: deque[tuple[float, ...]] = deque(maxlen=MAX_OUTPUTS)
@@ -42,19 +42,19 @@ class LiveNames:
         return bool(self._names)
 
     @property
-    def name(self) -> Name | None:
+    def name(self) -> AxisName | None:
         return self._names.get(self._run_s)
 
     @property
     def on_map(self) -> bool:
         return bool(self.name and self.name.on_map)
 
-    def rename(self, name: Name | None) -> None:
+    def rename(self, name: AxisName | None) -> None:
         """All other names go, and so do the matches, which may be with another map."""
         self._names = {self._run_s: name} if name else {}
         self._matches.clear()
 
-    def resume(self, run_s: float, name: Name, outputs: NetworkOutputs, azimuths_deg: Doubles) -> None:
+    def resume(self, run_s: float, name: AxisName, outputs: NetworkOutputs, azimuths_deg: Doubles) -> None:
         """For another estimator, which put the wafer at those azimuths at the times of those outputs."""
         self._run_s = run_s
         self.rename(name)
@@ -85,7 +85,7 @@ class LiveNames:
         others = [(run_s, own) for run_s, own in self._names.items() if run_s != self._run_s]
         self._names = dict(others[1 - MAX_RUNS :]) | ({self._run_s: name} if name else {})
 
-    def _from_map(self, wafer_map: WaferMap) -> Name | None:
+    def _from_map(self, wafer_map: WaferMap) -> AxisName | None:
         placed = [own for own in self._matches if own[1] == self._run_s and len(own[0].fitting())]
         if len(placed) < MIN_MATCHES:
             return None
@@ -93,12 +93,12 @@ class LiveNames:
         name = name_from_matches(np.array([azimuth_deg for *_, azimuth_deg in placed]), matches, wafer_map)
         return name if matches.recognised() or self.name else None
 
-    def _from_network(self) -> Name | None:
+    def _from_network(self) -> AxisName | None:
         held, rows = self.name, np.array(self._outputs).reshape(-1, 7)
         *columns, _, azimuths_deg = rows[rows[:, -2] == self._run_s].T
         if len(azimuths_deg) < MIN_OUTPUTS:
             return held
-        # On a murky picture a few seconds may fit by chance, so a first lock also answers for those before.
+        # On a murky picture a few seconds may fit by chance, so a first lock needs most recent outputs sure.
         lately = NetworkOutputs(*rows.T[:-2]).between(rows[-1, 0] - RECENT_S)
         if not held and len(lately.sure()) < MIN_AGREEING_SHARE * len(lately):
             return None
@@ -114,7 +114,7 @@ class LiveNames:
         ease = KEEPING_EASE if held and held.period_deg == self._period_deg else 1
         shift_deg = network_shift_deg(azimuths_deg[agreeing], outputs[agreeing], self._period_deg, ease=ease)
         if shift_deg is not None:
-            return Name(shift_deg, self._period_deg)
+            return AxisName(shift_deg, self._period_deg)
         if not held and turned_deg < MIN_UNCONFIRMED_DEG:
             return None
         return name_without_half_orders(self._info, confirmed=bool(held and held.period_deg >= half_deg))

@@ -14,7 +14,7 @@ from rheedd.measure.wafer_map import FITS, Views, WaferMap
 from rheedd.surfaces import SYMMETRIES_DEG
 from rheedd.track.evidence import Evidence
 from rheedd.track.moves import Moves
-from rheedd.track.naming import Name, Run, name_from_matches
+from rheedd.track.naming import AxisName, Run, name_from_matches
 from rheedd.track.trajectory import MAX_BRIDGE_DEG, MAX_EDGE_DEG, Trajectory
 
 MAX_VIEW_SIGMA_DEG = 0.5  # a frame that is placed less closely stays out of the map
@@ -27,7 +27,7 @@ MIN_VIEWS, MAX_VIEWS = 30, 1500  # fewer frames recognise nothing, and more only
 
 
 def own_map(features: Features, main: Run, evidence: Evidence, moves: Moves | None) -> WaferMap | None:
-    """Of the frames in that run alone. With `moves`, they have been re-timed by those."""
+    """Builds a map from one run's frames. With `moves`, the frames have been re-timed by those."""
     run = main.trajectory[main.trajectory.turning]
     run = run[(run.sigmas_deg < MAX_VIEW_SIGMA_DEG) & evidence.near_flares(run.times_s, VIEW_REACH_DEG)]
     if len(run) < MIN_VIEWS:
@@ -79,8 +79,13 @@ def _closes(run: Trajectory, features: Features) -> bool:
     return on_time > max(early, late, FITS)
 
 
-def joined(own: WaferMap, main: Run, stored: WaferMap | None, *, continuous: bool) -> tuple[WaferMap, Name]:
-    """The map that the run belongs to, and its name there. A `continuous` run began on the stored map."""
+def joined(
+    own: WaferMap, main: Run, stored: WaferMap | None, *, continuous: bool
+) -> tuple[WaferMap, AxisName]:
+    """Merges a new map into the stored one, if both show one wafer. Returns the map and the run's zero on it.
+
+    A `continuous` run began on the stored map.
+    """
     comparison = mounting.compare(own, stored) if stored else mounting.Comparison("other")
     if comparison.verdict in ("same", "slipped"):
         shift_deg: float | None = comparison.shift_deg
@@ -104,7 +109,7 @@ def joined(own: WaferMap, main: Run, stored: WaferMap | None, *, continuous: boo
         namings=stored.namings,
         mounting=_new_id(own) if slipped else stored.mounting,
     )
-    return refreshed, Name(main.name.shift_deg + shift_deg, stored.period_deg, on_map=True)
+    return refreshed, AxisName(main.name.shift_deg + shift_deg, stored.period_deg, on_map=True)
 
 
 def _shift_by_matches(own: WaferMap, stored: WaferMap | None) -> float | None:

@@ -133,7 +133,7 @@ def _equal_spans_s(features: Features) -> Doubles:
 
 
 def _seen_s(features: Features, first_s: float, last_s: float) -> tuple[float, float]:
-    """More exactly: from when the picture differs from the rest before it, until it is like that after it."""
+    """A move's start and end, found by comparing its frames with the still pictures on either side."""
     first, last = np.searchsorted(features.times_s, [first_s, last_s]).tolist()
     move = features[max(first - 2, 0) : last + 1]
     left, away = (move.changed_since(move[np.full(len(move), end)]) for end in (0, -1))

@@ -18,7 +18,7 @@ from rheedd.track.trajectory import Trajectory
 # A missing half-order streak proves little: the surface may have none. So mild log odds do not add up,
 # however many frames repeat them, and strong ones count only if few point the other way.
 SECTOR_DEG = 4.0  # frames within one sector show the same thing, and count once
-MILD_LOG_ODDS = 1.5  # the network leans this far on surfaces whose axes look alike
+MILD_LOG_ODDS = 1.5  # typical of surfaces whose axes look alike
 MIN_MEAN_LOG_ODDS = 1.0  # over all sectors; such surfaces lean now one way and now the other
 AGREES_DEG = 1.5  # an output that is further off has misread the streaks, and is often sure of the axis too
 # Support is the sum of the sectors' log odds beyond mild ones.
@@ -28,7 +28,7 @@ MIN_SUPPORT_A_SECTOR = 0.15  # in a long video, a few sectors lean strongly by c
 MAX_DISSENT = 0.15  # of the support, or of the matches, may point the other way
 
 
-class Name(NamedTuple):
+class AxisName(NamedTuple):
     shift_deg: float
     period_deg: float
     on_map: bool = False  # the sum is the wafer map's azimuth, out of 360
@@ -38,7 +38,7 @@ class Run(NamedTuple):
     """Frames through which the wafer was followed without a break."""
 
     trajectory: Trajectory  # as the estimator counts
-    name: Name
+    name: AxisName
 
 
 def network_shift_deg(
@@ -71,15 +71,15 @@ def network_shift_deg(
     return 0.0 if this > other else period_deg / 2
 
 
-def name_without_half_orders(info: ModelInfo, *, confirmed: bool) -> Name:
+def name_without_half_orders(info: ModelInfo, *, confirmed: bool) -> AxisName:
     """For a wafer that the network follows. Other evidence may have `confirmed` its axes.
 
     To the bundled model, a strong c(2×2) looks like a plain lattice that is turned by 45°.
     """
-    return Name(0.0, info.period_deg / (2 if confirmed or not info.bundled else 4))
+    return AxisName(0.0, info.period_deg / (2 if confirmed or not info.bundled else 4))
 
 
-def name_from_matches(azimuths_deg: Doubles, matches: Matches, wafer_map: WaferMap) -> Name | None:
+def name_from_matches(azimuths_deg: Doubles, matches: Matches, wafer_map: WaferMap) -> AxisName | None:
     """For frames of the map's own wafer, which the estimator put at those azimuths."""
     step_deg = wafer_map.symmetry_deg / 2
     shifts_deg = np.rint((matches.azimuths_deg - azimuths_deg) / step_deg) * step_deg
@@ -92,5 +92,5 @@ def name_from_matches(azimuths_deg: Doubles, matches: Matches, wafer_map: WaferM
         telling = shifts_deg[(matches.moduli_deg >= modulus_deg) & np.isfinite(shifts_deg)] % modulus_deg
         values, counts = np.unique(telling, return_counts=True)
         if 3 * len(telling) >= len(matches) > 0 and counts.max() >= (1 - MAX_DISSENT) * len(telling):
-            return Name(float(values[counts.argmax()]), period_deg, on_map=modulus_deg == 360)
+            return AxisName(float(values[counts.argmax()]), period_deg, on_map=modulus_deg == 360)
     return None

@@ -21,7 +21,7 @@ from rheedd.track.diagnosis import diagnose
 from rheedd.track.naming import Run
 from rheedd.track.solve import Solution, solve
 from rheedd.track.trajectory import MAX_BRIDGE_DEG, Line
-from rheedd.track.verdict import SIGMAS_95, Setup
+from rheedd.track.verdict import SIGMAS_95, LockRules
 
 # The network sees a frame every few degrees: closer ones repeat each other's errors.
 STEPS_AN_OUTPUT = 2.5
@@ -68,7 +68,7 @@ def analyze_clip(
     *,
     use_network: bool = True,
 ) -> tuple[Analysis, Details]:
-    setup, info = Setup(model.info, surface), model.info
+    rules, info = LockRules(model.info, surface), model.info
     features = Features.of(clip.times_s, clip.pictures)
     chosen = _chosen(features)
     probabilities = model.probabilities(clip.pictures, chosen)
@@ -77,7 +77,7 @@ def analyze_clip(
     track = Track(clip.frame_times_s, *np.full((3, len(clip.frame_times_s)), np.nan))
     facts: dict[str, Any] = {"video": video, "frames": len(clip.frame_times_s), "duration_s": track.span_s}
     if not len(features):
-        return Analysis(**dict(setup.refusal("dark")), **facts), Details(
+        return Analysis(**dict(rules.refusal("dark")), **facts), Details(
             predictions, track, None, None, wafer_map
         )
 
@@ -85,14 +85,14 @@ def analyze_clip(
     ends_s = features.times_s[[0, -1]]
     segments: list[Segment] = []
     for run in solution.runs:
-        if own := _segments(run, solution, setup, ends_s):
+        if own := _segments(run, solution, rules, ends_s):
             segments += own
             # A ramp is held by the stretches on both sides of it. Beyond the last one, nothing checks a fit.
             held = run.trajectory.between(own[0].time_s, own[-1].end_s)
-            _fill(track, Run(held, run.name), solution, setup)
+            _fill(track, Run(held, run.name), solution, rules)
     # The longest stretch of rotation; failing that, the longest of any kind.
     main = max(segments, key=lambda own: (bool(own.rate_deg_s), own.end_s - own.time_s), default=None)
-    fit: Fit = main or setup.refusal(_cause(features, solution), solution.lattice)
+    fit: Fit = main or rules.refusal(_cause(features, solution), solution.lattice)
     answered = fit.azimuth_deg is not None
     analysis = Analysis(
         **{name: getattr(fit, name) for name in Fit.model_fields},
@@ -129,36 +129,36 @@ def _cause(features: Features, solution: Solution) -> Cause:
     return "too_little_rotation" if len(solution.evidence.outputs) else diagnose(features)
 
 
-def _segments(run: Run, solution: Solution, setup: Setup, ends_s: Doubles) -> list[Segment]:
+def _segments(run: Run, solution: Solution, rules: LockRules, ends_s: Doubles) -> list[Segment]:
     segments = []
     for whole in run.trajectory.steady():
         if not len(stretch := whole.clear_of_changes(*ends_s)):
             continue
         line = Line.through(stretch)
         start_deg = float(stretch.azimuths_deg[0] if line.rate_deg_s else np.median(stretch.azimuths_deg))
-        fit = setup.verdict(
+        fit = rules.verdict(
             solution.estimate(run.name, start_deg, line.sigma_deg, line.rate_deg_s, line.rate_sigma_deg_s)
         )
         if (
             fit.cause == "imprecise"
             and abs(line.rate_deg_s) * solution.evidence.age.frame_s > MAX_LOCKED_BOUND_DEG
         ):
-            fit = setup.refusal("too_few_frames", fit.lattice)
+            fit = rules.refusal("too_few_frames", fit.lattice)
         start_s, end_s = stretch.times_s[[0, -1]].tolist()
         segments.append(Segment(**dict(fit), time_s=start_s, end_s=end_s, ripple_deg=line.ripple_deg))
     return segments
 
 
-def _fill(track: Track, run: Run, solution: Solution, setup: Setup) -> None:
+def _fill(track: Track, run: Run, solution: Solution, rules: LockRules) -> None:
     """Frames that were thinned out, or too dark to be used, lie between their neighbours."""
-    at_zero = setup.verdict(solution.estimate(run.name, 0, 0, 0, 0))
+    at_zero = rules.verdict(solution.estimate(run.name, 0, 0, 0, 0))
     if at_zero.azimuth_deg is None:
         return
     own = run.trajectory
     sigmas_deg = np.interp(track.times_s, own.times_s, own.sigmas_deg, left=np.inf, right=np.inf)
     bounds_deg = SIGMAS_95 * np.hypot(sigmas_deg, solution.bias_deg)
     after = np.searchsorted(own.times_s, track.times_s).clip(max=len(own) - 1)
-    steady = own.stretches[after] == own.stretches[after - 1]
+    steady = own.stretch_numbers[after] == own.stretch_numbers[after - 1]
     short = np.abs(own.azimuths_deg[after] - own.azimuths_deg[after - 1]) < MAX_BRIDGE_DEG
     placed = (bounds_deg <= MAX_LOCKED_BOUND_DEG) & ((steady & short) | (own.times_s[after] == track.times_s))
     track.azimuths_deg[placed] = (own.at(track.times_s[placed]) + at_zero.azimuth_deg) % at_zero.period_deg

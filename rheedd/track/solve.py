@@ -26,7 +26,7 @@ from rheedd.track.filter import Filter
 from rheedd.track.mapping import joined, own_map
 from rheedd.track.motion import Measurements, Source
 from rheedd.track.moves import Moves, equal_moves
-from rheedd.track.naming import AGREES_DEG, Name, Run, name_from_matches
+from rheedd.track.naming import AGREES_DEG, AxisName, Run, name_from_matches
 from rheedd.track.trajectory import MIN_REST_S, Trajectory
 from rheedd.track.verdict import Estimate
 
@@ -35,7 +35,7 @@ MATCH_REACH_DEG = 15.0  # frames this close to the flares are placed by those, a
 
 
 class Fix(NamedTuple):
-    """Where the wafer was at one moment, by a name that it has kept since, never having been lost."""
+    """A known azimuth at one moment. It carries zero into the next solve, if the wafer was not lost since."""
 
     time_s: float
     azimuth_deg: float
@@ -54,7 +54,7 @@ class Solution:
     estimator: Filter | None = None  # after the last measurement
 
     def estimate(
-        self, name: Name, azimuth_deg: float, sigma_deg: float, rate_deg_s: float, rate_sigma_deg_s: float
+        self, name: AxisName, azimuth_deg: float, sigma_deg: float, rate_deg_s: float, rate_sigma_deg_s: float
     ) -> Estimate:
         mounting_id = self.wafer_map.mounting if self.wafer_map and name.on_map else None
         sigma_deg = float(np.hypot(sigma_deg, self.bias_deg))
@@ -88,7 +88,7 @@ def solve(
                 mapped.evidence,
                 outputs=outputs.sure() if len(mapped.evidence.outputs) else NO_OUTPUTS,
                 stretches=[],
-                age=replace(mapped.evidence.age, known=EXACT.known),
+                age=replace(mapped.evidence.age, fitted=EXACT.fitted),
             )
             return _with_map(
                 replace(mapped, evidence=evidence, runs=[], estimator=None), features, mapped.wafer_map
@@ -126,13 +126,15 @@ def _solve(
     return _with_map(solution, features, wafer_map, Run(main.trajectory, name))
 
 
-def _by_fix(run: Trajectory, fix: Fix | None, evidence: Evidence) -> Name | None:
+def _by_fix(run: Trajectory, fix: Fix | None, evidence: Evidence) -> AxisName | None:
     if fix is None:
         return None
     apart_deg = fix.azimuth_deg - float(run.at(np.array(fix.time_s)))
     step_deg = SYMMETRIES_DEG[evidence.lattice] / 2 if evidence.lattice else evidence.modulus_deg
     miss_deg = wrap(apart_deg, step_deg)
-    return Name(apart_deg - miss_deg, fix.period_deg, fix.on_map) if abs(miss_deg) < 2 * AGREES_DEG else None
+    return (
+        AxisName(apart_deg - miss_deg, fix.period_deg, fix.on_map) if abs(miss_deg) < 2 * AGREES_DEG else None
+    )
 
 
 def _with_map(
@@ -182,7 +184,7 @@ def _with_map(
     )
 
 
-def _by_overlap(run: Trajectory, main: Run, evidence: Evidence) -> Name | None:
+def _by_overlap(run: Trajectory, main: Run, evidence: Evidence) -> AxisName | None:
     shared_s = np.intersect1d(run.times_s, main.trajectory.times_s[main.trajectory.turning])
     if not len(shared_s):
         return None

@@ -31,11 +31,11 @@ from rheedd.track.filter import MAX_GAP_S, Filter
 from rheedd.track.history import History, Observation, as_recording
 from rheedd.track.live_names import LiveNames
 from rheedd.track.motion import MEMORIES_DEG, Mode
-from rheedd.track.naming import Name
+from rheedd.track.naming import AxisName
 from rheedd.track.picture_state import PictureState
 from rheedd.track.solve import Fix, Solution, map_measurements, solve
 from rheedd.track.trajectory import MIN_TURNED_DEG
-from rheedd.track.verdict import Estimate, Setup
+from rheedd.track.verdict import Estimate, LockRules
 
 MIN_FRAME_GAP_S = 0.03  # a faster camera adds cost and no knowledge
 MAX_SILENCE_S = 3.0  # after a longer gap between frames, the source was lost
@@ -82,12 +82,8 @@ class Tracker:
         surface: str | None = None,
         solver: Executor | None = None,
     ) -> None:
-        self._model, self._info, self._setup, self._solver = (
-            model,
-            model.info,
-            Setup(model.info, surface),
-            solver,
-        )
+        self._model, self._info, self._solver = model, model.info, solver
+        self._rules = LockRules(model.info, surface)
         self.wafer_map = wafer_map
         self.turn: Solved | None = None
         self._clip: deque[Pictures] = deque(maxlen=(model.info.clip_frames - 1) * model.info.clip_stride + 1)
@@ -96,17 +92,12 @@ class Tracker:
 
     def _forget(self) -> None:
         self._screen, self._history, self._known = PictureState(), History(), _Knowledge()
-        self._filter, self._names = (
-            Filter(self._info.calibration.bias_deg / 2),
-            LiveNames(self._info),
-        )
+        self._filter, self._names = Filter(self._info.calibration.bias_deg / 2), LiveNames(self._info)
         self._solving: tuple[Future[Solved], list[Observation]] | None = None  # with the frames since
         self._belief = self._filter.belief(-inf)
         self._unsettled_s = -inf  # when no frame fitted, or it was last on a ramp, came to rest or set off
         self._speed_deg_s = 0.0  # as last confirmed
-        self._asked_deg: float | None = (
-            None  # where the network last saw it, if the map has placed it well since
-        )
+        self._asked_deg: float | None = None  # where the network last ran, if the map has fitted well since
         self._guess_deg: float | None = None
         self._clip.clear()
 
@@ -116,11 +107,11 @@ class Tracker:
         return bool(self._names) or self._known.recognised
 
     def offer(self, other: WaferMap) -> None:
-        """A map from a recording, or one that a grower has named. It is taken if it is news of this wafer."""
+        """Adopts a map from a recording or from `rheedd name`, if it changes this wafer's id or zero."""
         own, name = self.wafer_map, self._names.name
         if not (own and name and name.on_map and self._known.recognised):
             self._take(other, None if self._names.on_map else name)
-        elif own.mounting is None:  # no picture links two such maps, so only a grower's name is news
+        elif own.mounting is None:  # no picture links two such maps, so only a grower's name is taken over
             if other.outranks(own):
                 self._rename(own, name, other, other.renamed_deg - own.renamed_deg)
         elif own.identity != other.identity and not own.outranks(other):
@@ -129,15 +120,15 @@ class Tracker:
             elif other.outranks(own):
                 self._take(other, None)
 
-    def _rename(self, own: WaferMap, name: Name, other: WaferMap, shift_deg: float) -> None:
+    def _rename(self, own: WaferMap, name: AxisName, other: WaferMap, shift_deg: float) -> None:
         """Its own frames are the latest, so it keeps those, with the other map's id and zero."""
         knows = own.network_knows and wrap(shift_deg, own.symmetry_deg) == 0
         renamed = replace(
             other, views=own.turned(shift_deg).views, bias_deg=own.bias_deg, network_knows=knows
         )
-        self._take(renamed, Name(name.shift_deg + shift_deg, other.period_deg, on_map=True))
+        self._take(renamed, AxisName(name.shift_deg + shift_deg, other.period_deg, on_map=True))
 
-    def _take(self, wafer_map: WaferMap, name: Name | None) -> None:
+    def _take(self, wafer_map: WaferMap, name: AxisName | None) -> None:
         self.wafer_map, self._known.recognised, self._solving = wafer_map, bool(name and name.on_map), None
         self._names.rename(name)
 
@@ -174,7 +165,7 @@ class Tracker:
         )
 
     def _ask_network(self) -> NetworkOutputs:
-        """While the map places the frames well, the network sees only those whose errors are its own."""
+        """While the map places the frames well, the network runs every 3°: closer frames share its errors."""
         azimuth_deg = self._belief.azimuth_deg
         if self._asked_deg is not None and abs(azimuth_deg - self._asked_deg) < MEMORIES_DEG[0] / 2:
             return NO_OUTPUTS
@@ -232,10 +223,8 @@ class Tracker:
         known.lattice, known.bias_deg = wafer_map.lattice, wafer_map.bias_deg
         self._names.rename(None)
         if not wafer_map.network_knows:
-            known.network_counts, self._filter = (
-                False,
-                Filter(self._filter.network_bias_deg, self._filter.age),
-            )
+            known.network_counts = False
+            self._filter = Filter(self._filter.network_bias_deg, self._filter.age)
 
     def _is_confirmed(self) -> bool:
         unseen_s = self._screen.time_s - self._filter.confirmed_s
@@ -274,11 +263,8 @@ class Tracker:
     def _adopt(self, solved: Solved, since: list[Observation]) -> None:
         (solution, features, outputs, fix, missing), known, names = solved, self._known, self._names
         evidence = solution.evidence
-        known.network_doubt, known.conflict, known.missing = (
-            evidence.network_doubt,
-            evidence.conflict,
-            missing,
-        )
+        known.network_doubt, known.conflict = evidence.network_doubt, evidence.conflict
+        known.missing = missing
         if not solution.runs or solution.estimator is None:
             if not (names.name and self._is_confirmed()):  # it may be another wafer, or another camera
                 known.recognised, known.network_counts, known.lattice = False, True, None
@@ -312,12 +298,12 @@ class Tracker:
         screen, known, name, belief = self._screen, self._known, self._names.name, self._belief
 
         def refusal(cause: Cause) -> Fit:
-            return self._setup.refusal(cause, known.lattice)
+            return self._rules.refusal(cause, known.lattice)
 
         if screen.frozen:
             return refusal("frozen")
         if known.conflict:
-            return self._setup.refusal("disagreement")
+            return self._rules.refusal("disagreement")
         if screen.dark:  # the stage may brake at any moment, and nothing would show it
             return refusal("dark")
         if name is None:
@@ -330,10 +316,10 @@ class Tracker:
         mounting = self.wafer_map.mounting if self.wafer_map and name.on_map else None
         rate = (0.0, 0.0) if belief.mode == Mode.REST else (belief.rate_deg_s, belief.rate_sigma_deg_s)
         azimuth_deg, sigma_deg = belief.azimuth_deg + name.shift_deg, hypot(belief.sigma_deg, known.bias_deg)
-        fit = self._setup.verdict(
+        fit = self._rules.verdict(
             Estimate(azimuth_deg, sigma_deg, *rate, name.period_deg, lattice, name.on_map, mounting)
         )
-        return self._setup.refusal("shadow", lattice) if screen.shadowed and fit.cause == "imprecise" else fit
+        return self._rules.refusal("shadow", lattice) if screen.shadowed and fit.cause == "imprecise" else fit
 
 
 def _solve(frames: list[Observation], info: ModelInfo, wafer_map: WaferMap | None, fix: Fix | None) -> Solved:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rheedd.measure.columns import Columns, Doubles, Mask
-from rheedd.track.filter import Numbers, Path
+from rheedd.track.filter import Numbers, SmoothedStates
 from rheedd.track.motion import USUAL_DEG_S2, Mode
 
 MAX_BRIDGE_DEG = 45.0  # of steady rotation between two measurements, as through a shadow
@@ -29,12 +29,12 @@ class Trajectory(Columns):
     rates_deg_s: Doubles
     rate_sigmas_deg_s: Doubles
     modes: Numbers
-    stretches: Numbers  # rises at each change of speed
+    stretch_numbers: Numbers  # rises at each change of speed
     runs_s: Doubles  # when the wafer was last lost; within one run, azimuths are continuous
     beyond_s: Doubles  # how long before the first measurement, or after the last
 
     @classmethod
-    def along(cls, path: Path, times_s: Doubles) -> Self:
+    def along(cls, path: SmoothedStates, times_s: Doubles) -> Self:
         numbers = np.cumsum(path.changes.astype(np.intp))
         path, numbers = path[path.fitting], numbers[path.fitting]
         if not len(path):
@@ -97,7 +97,7 @@ class Trajectory(Columns):
 
     def steady(self) -> Iterator[Self]:
         """The stretches at rest or at one speed that are long enough to mean something."""
-        for part in self._split(self.stretches):
+        for part in self._split(self.stretch_numbers):
             if part.modes[0] == Mode.REST and part.span_s >= min(MIN_REST_S, self.span_s):
                 yield part
             elif part.turning[0] and np.ptp(part.azimuths_deg) >= MIN_TURNED_DEG:

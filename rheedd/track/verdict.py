@@ -46,8 +46,8 @@ class Estimate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Setup:
-    """What the lab has told rheedd."""
+class LockRules:
+    """What counts as a lock, given the model and the `surface` setting."""
 
     info: ModelInfo = field(default_factory=ModelInfo)
     surface: str | None = None

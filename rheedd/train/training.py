@@ -32,7 +32,7 @@ WAFERS_FOR_EACH_VALIDATED = 3  # so that few wafers still leave most for trainin
 FIRST_STAGE_SHARE = 0.5
 UNVALIDATED = Calibration(local_deg=1.5, bias_deg=0.5)
 
-Progress = Callable[[float], None]
+OnProgress = Callable[[float], None]
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def train_model(
     output: Path,
     *,
     checkpoints: Path | None = None,
-    progress: Progress = lambda fraction: None,
+    progress: OnProgress = lambda fraction: None,
 ) -> Trained:
     """Writes `output` whole, or not at all. A paper recipe resumes from its file in `checkpoints`."""
     started = time.monotonic()
@@ -89,7 +89,7 @@ def train_model(
 
 
 def _train_fast(
-    training: list[Label], validation: list[Label], recipe: Recipe, alike: bool, progress: Progress
+    training: list[Label], validation: list[Label], recipe: Recipe, alike: bool, progress: OnProgress
 ) -> tuple[nn.Module, ModelInfo, list[Score], int]:
     labels = training + validation
     run = FastTraining(labels, recipe)

@@ -52,7 +52,7 @@ class AnalysisProcess:
         model = load_model(config, model_bytes, NETWORK_THREADS)
         self._analyzer = Analyzer(model, config, config.paper_rpm)
         self._references = StoredReferences(config, model_bytes)
-        self.period_deg = self._analyzer.setup.period_deg()
+        self.period_deg = self._analyzer.rules.period_deg()
         # A large network takes longer than decoding, so it must report progress too.
         self._run_network = model.outputs
         model.outputs = self._outputs  # type: ignore[method-assign]

@@ -55,10 +55,10 @@ def time_flares(fit: LatticeFit, features: Features) -> Flares:
     )
     strays_deg = np.abs(errors_deg - np.median(neighbours, axis=1))
 
-    # All flares come later still, which no fit can see. The fainter they are, the more they scatter and lag.
+    # No fit can see the codec lag that all flares share. The fainter they are, the more they scatter and lag.
     usual_deg = float(np.median(sigmas_deg))
     lag_deg = LAG_SHARE * held**2 * usual_deg
-    # A spot counts only near its rod, so flares that scatter widely tend to echo the fit, right or wrong.
+    # Spots are selected near the fit, which biases noisy flares towards it, whether it is right or wrong.
     step_deg = abs(fit.line[0]) * np.median(np.diff(features.times_s))
     echo_deg = max(usual_deg - SAMPLING_SHARE * step_deg, 0) ** 2 / ECHO_DEG
     unseen = max(1 - np.ptp(line_deg) / 360, 0)

@@ -66,9 +66,8 @@ class Geometry:
         """Of `across` and of `along`, a row for each term. Azimuths are in radians."""
         x, y = (columns - self.beam_column) / (COLUMNS / 2), rows / (ROWS / 2) - 1
         turning = np.array([np.cos(azimuths), np.sin(azimuths)])
-        level = (
-            y - self.across[1] * x * COLUMNS / (ROWS / 2) / ROWS
-        )  # a roll that leans streaks lifts one side
+        # A roll that leans streaks lifts one side.
+        level = y - self.across[1] * x * COLUMNS / (ROWS / 2) / ROWS
         aside = x + (self.across[0] + self.across[1] * y) / (COLUMNS / 2)
         one = np.ones_like(x)
         return (

@@ -21,14 +21,8 @@ GRID, GRID_PX = 192, 1.25  # the plotted lattice: cells a side, and pixels a cel
 SPACINGS_PX = np.geomspace(4.5, 48, 110)
 TURNS = 90  # angles tried in half a turn
 ASPECTS = (1.22, 2**0.5, 1.63)  # of rectangular lattices; the fit finds those in between
-CURVATURES = (
-    3e-4,
-    7e-4,
-    11e-4,
-    15e-4,
-    20e-4,
-    26e-4,
-)  # 1/2L for screens that are 10 to 2.5 picture widths away
+# 1/2L for screens that are 10 to 2.5 picture widths away.
+CURVATURES = (3e-4, 7e-4, 11e-4, 15e-4, 20e-4, 26e-4)
 REPEAT_ANGLES_DEG = (60, 90, 180, 360)
 REPEATS = 4
 SHORT_TURNS_DEG = np.geomspace(40, 230, 32)  # how far a wafer may have turned if nothing repeats

@@ -87,9 +87,10 @@ def integer_orders(reciprocal: ReciprocalMap, geometry: Geometry, zero_log_odds:
 def _candidates(reciprocal: ReciprocalMap, geometry: Geometry) -> list[tuple[complex, float]]:
     """The factor and the log likelihood of each lattice that may be of integer order, the finest first.
 
-    They lie up to two steps beyond the last clear step, and their log likelihood is the sum over those steps.
-    A clear second step so outweighs an unclear first one, as on c(4×4), which has three classes of weak rods.
-    A doubled square lattice is reached in one step and in two, and counts for both.
+    A step leads to a coarser sublattice. Candidates lie up to two steps beyond the last certain one, and
+    their log likelihood is the sum over those steps. A clear second step so outweighs an unclear first one,
+    as on c(4×4), which has three classes of weak rods. A doubled square lattice is reached in one step and in
+    two, and counts for both.
     """
     steps, finest = SUBLATTICES[geometry.lattice], 1 + 0j
     log_ratio = cache(partial(_log_ratio, reciprocal, geometry))

@@ -16,7 +16,7 @@ from rheedd.measure.features import BAND_ROWS, BANDS, COLUMNS, GLOW_SIGMA_PX, Fe
 FLARE_STEPS = 2.0  # frames are averaged until a flare fades by half in about this many steps
 TAIL_SHARE = 0.03  # of a flare's height; below this, its tails are noise
 MIN_SIGMAS = 3.0  # of the noise, for a spot
-REVERSAL_SIGMAS = 4.5  # for the votes before it and those after it; neighbouring ones are not independent
+REVERSAL_SIGMAS = 4.5  # the significance needed on each side; it is high, as neighbouring steps share errors
 MARGIN_PX = 2  # at the picture's sides, where the band-pass has no pixels to work with
 MARGIN_SHARE = 0.2  # of the width, on each side, where the beam is not looked for
 
