@@ -98,7 +98,9 @@ def _steady_throughout(trajectory: Trajectory, clip: Clip, rate_deg_s: float) ->
     """The longest stretch of one speed. Raises UnsteadyRotation unless it reaches both ends of the video."""
     steady = max(trajectory.steady(), key=lambda part: np.ptp(part.azimuths_deg))
     for own_s, end_s in zip(steady.times_s[[0, -1]], clip.times_s[[0, -1]], strict=True):
-        changes = steady.stretch_numbers[0] != np.interp(end_s, trajectory.times_s, trajectory.stretches)
+        changes = steady.stretch_numbers[0] != np.interp(
+            end_s, trajectory.times_s, trajectory.stretch_numbers
+        )
         if changes or abs((own_s - end_s) * rate_deg_s) > MAX_UNSEEN_DEG:
             raise UnsteadyRotation(
                 f"the wafer rests or changes its speed, or the pattern is lost, near {own_s:.0f} s; "
