@@ -16,6 +16,8 @@ from rheedd.frames.geometry import Pixels
 
 TICK_S = Fraction(1, 90_000)
 CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}  # AVI cannot hold a time for each frame
+# Without these, the same frames give other bytes on another machine, and on some processors every time.
+REPEATABLE = {"x264-params": "cpu-independent=1:threads=2"}
 
 
 def write_video(path: Path, frames: Iterable[tuple[float, Pixels]], crf: int = 23) -> None:
@@ -31,9 +33,8 @@ def write_video(path: Path, frames: Iterable[tuple[float, Pixels]], crf: int = 2
         draft.open("wb") as file,
         av.open(file, "w", format=CONTAINERS[path.suffix.lower()]) as container,
     ):
-        stream = container.add_stream(
-            "libx264", rate=round(DEFAULT_FPS), options={"crf": str(crf), "preset": "veryfast"}
-        )
+        options = {"crf": str(crf), "preset": "veryfast", **REPEATABLE}
+        stream = container.add_stream("libx264", rate=round(DEFAULT_FPS), options=options)
         stream.height, stream.width = first[1].shape[:2]
         # The usual format shares colour between pairs of pixels, and so needs even sides.
         stream.pix_fmt = "yuv444p" if stream.width % 2 or stream.height % 2 else "yuv420p"

@@ -278,3 +278,10 @@ def test_a_video_does_not_appear_unless_it_is_whole(tmp_path):
     with pytest.raises(OSError, match="fell off"):
         write_video(tmp_path / "a.mp4", frames())
     assert not list(tmp_path.iterdir())
+
+
+def test_the_same_frames_are_written_as_the_same_bytes(tmp_path):
+    frames = list(enumerate(np.random.default_rng(0).integers(90, 110, (40, 272, 288), np.uint8)))
+    for name in "abc":
+        write_video(tmp_path / f"{name}.mp4", ((number / 18, frame) for number, frame in frames))
+    assert len({path.read_bytes() for path in tmp_path.glob("?.mp4")}) == 1
