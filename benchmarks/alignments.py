@@ -133,7 +133,7 @@ def main() -> None:
     parser.add_argument("--wafers", type=int, default=50)
     parser.add_argument("--each", type=int, default=ALIGNMENTS_A_WAFER, help="alignments of each wafer")
     parser.add_argument("--murky", action="store_true", help="any chamber, and not only well-aligned ones")
-    parser.add_argument("--seed", type=int, default=900, help="the first wafer's number")
+    parser.add_argument("--seed", type=int, default=1000, help="the first wafer's number")
     parser.add_argument("--tolerance", type=float, default=TOLERANCE_DEG, help="in degrees")
     parser.add_argument("--acceleration", type=float, default=120.0, help="of the stage, in °/s²")
     options = parser.parse_args()

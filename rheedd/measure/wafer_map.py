@@ -161,7 +161,9 @@ class WaferMap:
 
         apart_deg = np.abs(wrap(GRID - best[:, None], 360))
         equivalent = np.abs(wrap(apart_deg, self.symmetry_deg)) < 4 + 2 * sigmas_deg[:, None]
-        qualities = np.where(rival(~equivalent) < MAX_RIVAL_SHARE * top, top / index.usual_score, 0)
+        # The flank of a broad peak is no rival; the sigma accounts for it.
+        peaks = (scores >= np.roll(scores, 1, axis=1)) & (scores >= np.roll(scores, -1, axis=1))
+        qualities = np.where(rival(peaks & ~equivalent) < MAX_RIVAL_SHARE * top, top / index.usual_score, 0)
         others = equivalent & (apart_deg > self.symmetry_deg / 2)
         beats_all, beats_most = (
             1 - rival(among) > DECISIVE * (1 - top) for among in (others, others & (apart_deg < 170))

@@ -9,13 +9,13 @@ from rheedd.measure.axis_network import CONFIRMING_LOG_ODDS
 from rheedd.measure.columns import Doubles, Mask
 from rheedd.measure.features import Features
 from rheedd.measure.frame_age import FrameAge, fitted_age, unknown_age
-from rheedd.measure.lattice.flares import MAD_TO_SIGMA, Flares
+from rheedd.measure.lattice.flares import MAD_TO_SIGMA, NEIGHBOURS, Flares
 from rheedd.measure.lattice.stretches import HALVINGS, Stretch, steady_stretches
 from rheedd.measure.model import ModelInfo
 from rheedd.measure.network import NetworkOutputs
 from rheedd.measure.shadows import shadowed
 from rheedd.surfaces import SYMMETRIES_DEG, Lattice
-from rheedd.track.filter import Filter
+from rheedd.track.filter import Filter, StartLine
 from rheedd.track.motion import Measurements, Source
 from rheedd.track.naming import AGREES_DEG, AxisName, name_without_half_orders, network_shift_deg
 from rheedd.track.trajectory import Trajectory
@@ -71,7 +71,7 @@ class Evidence:
             times_s,
             self.info,
             self.age,
-            first.fit.line if first else None,
+            _start_line(first) if first else None,
             min(self.bias_deg * FLARE_DRIFT_SHARE, MAX_FLARE_DRIFT_DEG),
         )
 
@@ -110,6 +110,12 @@ class Evidence:
         return AxisName(0.0, self.modulus_deg)
 
 
+def _start_line(stretch: Stretch) -> StartLine:
+    line, first = stretch.fit.line, stretch.flares[:NEIGHBOURS]
+    misses_deg = first.azimuths_deg - np.polyval(line, first.times_s)
+    return StartLine(float(line[0]), float(line[1]), float(np.median(misses_deg)))
+
+
 def network_measurements(sure: NetworkOutputs, info: ModelInfo) -> Measurements:
     return Measurements.of(
         Source.NETWORK, sure.times_s, sure.azimuths_deg, info.period_deg / 2, sure.sigmas_deg
@@ -121,7 +127,7 @@ def smooth(
     times_s: Doubles,
     info: ModelInfo,
     age: FrameAge,
-    line: Doubles | None = None,
+    line: StartLine | None = None,
     flare_drift_deg: float = 0.0,
 ) -> tuple[Filter, Trajectory]:
     estimator = Filter(

@@ -7,7 +7,7 @@ backwards (the modified Bryson-Frazier smoother). Neither scipy nor numpy has su
 """
 
 from dataclasses import dataclass
-from math import erfc, exp, sqrt
+from math import erfc, exp, hypot, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -76,6 +76,14 @@ _DIAGONAL = np.arange(STATE_SIZE)
 _erfc = np.vectorize(erfc, otypes=[float])
 
 Numbers = NDArray[np.intp]
+
+
+class StartLine(NamedTuple):
+    """A lattice fit's line, as the prior for the first measurement."""
+
+    rate_deg_s: float
+    azimuth_deg: float  # at time 0
+    miss_deg: float  # how far the first flares lie from it, as they do if the speed changed later
 
 
 class Belief(NamedTuple):
@@ -151,12 +159,12 @@ class Filter:
         network_bias_deg: float,
         age: FrameAge = EXACT,
         *,
-        line: Doubles | None = None,
+        line: StartLine | None = None,
         flare_drift_deg: float = 0.0,
         smoothing: bool = False,
         at_rest: bool = False,
     ) -> None:
-        """`line` is a lattice fit's rate, and its azimuth at time 0, if its flares come first."""
+        """`line` is given if a lattice fit's flares come first."""
         self._line, self._flare_drift_deg, self._at_rest = line, flare_drift_deg, at_rest
         self.network_bias_deg, self.age = network_bias_deg, age
         self.steps: list[_Step] | None = [] if smoothing else None
@@ -172,10 +180,12 @@ class Filter:
         self._states = np.zeros((len(Mode), STATE_SIZE))
         spreads = np.ones((len(Mode), STATE_SIZE))
         spreads[:, :3] = ANYWHERE_DEG, MAX_SPEED_DEG_S / 3, USUAL_DEG_S2
-        if self._line is not None:
+        if line := self._line:
             self._weights[[Mode.REST, Mode.RAMP]] = 1e-100
-            self._states[:, AZIMUTH], self._states[1:, RATE] = np.polyval(self._line, time_s), self._line[0]
-            spreads[:, :2] = LINE_SIGMA_DEG, abs(self._line[0]) * RATE_WANDER[Mode.RIPPLE]
+            self._states[:, AZIMUTH] = line.azimuth_deg + line.rate_deg_s * time_s
+            self._states[1:, RATE] = line.rate_deg_s
+            spreads[:, AZIMUTH] = hypot(LINE_SIGMA_DEG, line.miss_deg)
+            spreads[:, RATE] = abs(line.rate_deg_s) * RATE_WANDER[Mode.RIPPLE]
         self._covariances = np.zeros((len(Mode), STATE_SIZE, STATE_SIZE))
         self._covariances[:, _DIAGONAL, _DIAGONAL] = (spreads * _KEEPS[: len(Mode)]) ** 2
         self._run_starts_s = np.full(len(Mode), time_s)
@@ -223,7 +233,11 @@ class Filter:
         self._count += elapsed_s > 0
         last_jumps = np.where(_STAYS[transitions], self._last_jumps[parents], transitions)
         jump_counts = np.where(_STAYS[transitions], self._jump_counts[parents], self._count)
-        kept, weights = _merged(last_jumps, jump_counts, self._count, weights)
+        kept, absorbed = _merged(last_jumps, jump_counts, self._count, weights)
+        states = states + spreads * (innovations / variances)[:, None]
+        resting = _TARGET[transitions] == Mode.REST
+        scatter = _scatter(states[resting], absorbed[:, resting], states[kept], modulus_deg)
+        weights = absorbed.sum(axis=1)
         self._last_jumps, self._jump_counts = last_jumps[kept], jump_counts[kept]
         parents, transitions, spreads = parents[kept], transitions[kept], spreads[kept]
         gains = spreads / variances[kept, None]
@@ -236,8 +250,8 @@ class Filter:
         self._changes_s = np.where(_CHANGES_SPEED[transitions], time_s, self._changes_s[parents])
         self._doubts = np.where(lost, 1, self._doubts[parents]) * WILD_SHARE
         self._modes, self._weights = _TARGET[transitions], weights / weights.sum() + 1e-100
-        self._states = states[kept] + gains * innovations[kept, None]
-        self._covariances = prediction.covariances(kept) - gains[:, :, None] * spreads[:, None, :]
+        self._states = states[kept]
+        self._covariances = prediction.covariances(kept) - gains[:, :, None] * spreads[:, None, :] + scatter
         self.time_s = max(time_s, self.time_s)
         if fitting[self._weights.argmax()]:
             self.confirmed_s = self.time_s
@@ -390,7 +404,7 @@ def _times(matrices: Doubles, vectors: Doubles) -> Doubles:
 
 
 def _merged(jumps: Numbers, jump_counts: Numbers, count: int, weights: Doubles) -> tuple[Numbers, Doubles]:
-    """The hypotheses that survive, with their new weights.
+    """The hypotheses that survive, and for each a row of the weights that it takes over.
 
     A gentle change of speed shows only many steps after it began, so old jumps must outlast new ones. The
     steps are grouped in blocks that double in length with their age. Of the hypotheses that made the same
@@ -402,7 +416,21 @@ def _merged(jumps: Numbers, jump_counts: Numbers, count: int, weights: Doubles) 
     _, heaviest, members = np.unique(groups[order], return_index=True, return_inverse=True)
     totals = np.bincount(members, weights[order]).astype(float)
     kept = np.argsort(-totals)[:MAX_HYPOTHESES]
-    return order[heaviest[kept]], totals[kept]
+    survivors = order[heaviest[kept]]
+    return survivors, (groups[survivors, None] == groups) * weights
+
+
+def _scatter(states: Doubles, absorbed: Doubles, survivors: Doubles, modulus_deg: float) -> Doubles:
+    """For each survivor, the covariance about it of the states that it took over.
+
+    This matters at rest. Hypotheses that stopped a frame apart may differ by a degree, and no later frame can
+    tell them apart, since all show the same picture with the same error.
+    """
+    apart = states - survivors[absorbed.argmax(axis=0)]
+    apart[:, AZIMUTH] = wrap(apart[:, AZIMUTH], modulus_deg)
+    shares = absorbed / (absorbed.sum(axis=1, keepdims=True) + 1e-300)
+    products = (apart[:, :, None] * apart[:, None, :]).reshape(-1, STATE_SIZE**2)
+    return np.asarray(shares @ products).reshape(-1, STATE_SIZE, STATE_SIZE)
 
 
 def _quantile_sigma(weights: Doubles, offsets: Doubles, variances: Doubles) -> float:

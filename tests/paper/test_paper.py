@@ -7,8 +7,10 @@ import pytest
 import torch
 
 from rheedd.angles import wrap
+from rheedd.config import Config
 from rheedd.frames.clip import Clip
 from rheedd.frames.prepare import prepare
+from rheedd.live_picture import LivePicture
 from rheedd.measure.model import BUNDLED, Model, ModelInfo, peaks
 from rheedd.paper.live import PaperTracker
 from rheedd.paper.postprocess import postprocess
@@ -19,7 +21,7 @@ from rheedd.track.recording import analyze_clip
 from rheedd.track.tracker import Tracker
 from rheedd.train.export import export, load_weights
 from rheedd.train.small import SmallNetwork
-from rheedd.view import Crop, Preparation
+from rheedd.view import WHOLE_FRAME, Crop, Preparation
 
 MODEL = Model()
 RPM = 2
@@ -146,3 +148,9 @@ def test_a_model_of_clips_with_one_angle_runs_with_and_without_postprocessing(cl
     for tracker in Tracker(model), PaperTracker(model, RPM, Tracker(model)):
         last = [angle for angle in track(clip, tracker) if angle.status == "locked"][-1]
         assert last.frame_time > 25 and abs(wrap(last.azimuth_deg - truth_deg(last.frame_time), 180)) < 0.5
+
+
+def test_live_it_keeps_to_the_configured_surface(clip):
+    picture = LivePicture(MODEL, Config(paper_rpm=RPM, surface="wurtzite-0001", crop=WHOLE_FRAME))
+    angles = [picture.update(*frame) for frame in zip(clip.times_s[:90], clip.pictures, strict=False)]
+    assert angles[-1].cause == "other_surface"

@@ -3,12 +3,8 @@ import pytest
 
 from rheedd.angles import wrap
 from rheedd.frames.prepare import prepare
-from rheedd.frames.recording import read_clip
 from rheedd.measure.model import BUNDLED, Model
 from rheedd.sim import unfamiliar
-from rheedd.sim.rotation import Rotation
-from rheedd.sim.scene import random_scene
-from rheedd.sim.video import simulate_video
 from rheedd.track.recording import analyze_clip
 from tests.track.turning import UNCROPPED, clip_of, film, motion
 
@@ -115,11 +111,9 @@ def test_too_few_frames_get_a_reason(count):
     assert result.reason
 
 
-def test_a_chance_fit_that_is_too_short_for_a_segment_is_not_in_the_track(tmp_path):
-    first, then = -12.20682411884885, -14.037847736676177
-    truth = Rotation(128.78185074246048, (0, 5.974300381021981, 6.005817441319103), (first, first, then))
-    simulate_video(tmp_path / "a.mp4", random_scene(2099, "111"), truth, 30, width=288, height=272)
-    track = analyze_clip(read_clip(tmp_path / "a.mp4", MODEL.preparation()), MODEL, "")[1].track
-    placed = track[np.isfinite(track.azimuths_deg)]
-    errors_deg = wrap(placed.azimuths_deg - [truth(time_s) for time_s in placed.times_s], 60)
-    assert len(placed) > len(track) / 2 and np.abs(errors_deg).max() < 1
+def test_the_track_ends_with_the_last_segment_though_the_estimator_goes_on():
+    truth = motion(128, (0, 24), (9, 0), acceleration_deg_s2=10)
+    result, details = analyze_clip(film(truth, 11), MODEL, "")
+    placed = details.track[np.isfinite(details.track.azimuths_deg)]
+    assert placed.times_s[-1] == result.segments[-1].end_s < details.solution.runs[-1].trajectory.times_s[-1]
+    assert np.abs(wrap(placed.azimuths_deg - [truth(time_s) for time_s in placed.times_s], 180)).max() < 0.5

@@ -8,6 +8,7 @@ import pytest
 from rheedd.angles import wrap
 from rheedd.config import Config
 from rheedd.daemon.store.wafer_maps import StoredReferences
+from rheedd.measure.features import Features
 from rheedd.measure.model import Model
 from rheedd.reference import Reference
 from rheedd.sim.crystal import RECONSTRUCTIONS
@@ -150,3 +151,13 @@ def test_a_parked_start_is_seen_at_rest_before_a_quick_turn(rpm):
 def test_part_of_a_turn_keeps_the_mounting_only_if_its_shadows_have_not_moved(by_deg):
     result = after_it(changed(holder_deg=SCENE.wafer.holder_deg + by_deg), LATER, 9)[0]
     assert (result.mounting == first_turn()[0].mounting) == (by_deg == 0)
+
+
+def test_a_picture_that_changes_slowly_around_an_axis_still_matches():
+    scene = clear_scene(910_000_926, "2x4")
+    wafer_map = analyze_clip(film_scene(scene, motion(40, (0, 24)), 16.5), MODEL, "")[1].wafer_map
+    for azimuth_deg in (0, 4, 359):
+        still = film_scene(scene, motion(azimuth_deg, (0, 0)), 0.2, seed=2)
+        matches = wafer_map.match(Features.of(still.times_s, still.pictures)).fitting()
+        assert len(matches) == len(still.times_s)
+        assert abs(wrap(matches.azimuths_deg - azimuth_deg, 90)).max() < 0.25
