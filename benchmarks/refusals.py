@@ -1,6 +1,6 @@
 """A hunt for confident wrong angles, in simulated videos that are meant to be hard; fails if it finds one.
 
-    python -m benchmarks.refusals [--videos 40] [--first 3300]
+    python -m benchmarks.refusals [--videos 40] [--first 3400]
 
 Each H.264 video has its own random chamber, the murkiest included, and its own motion: steady, a change of
 speed (some as small as 3%), a reversal, a stop or a start, with ramps from brisk to very slow. Four in ten
@@ -52,7 +52,7 @@ def trial(seed: int, model: Model, folder: Path) -> tuple[str, Rotation, Analysi
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--videos", type=int, default=40)
-    parser.add_argument("--first", type=int, default=3300, help="seed")
+    parser.add_argument("--first", type=int, default=3400, help="seed")
     options, model = parser.parse_args(), Model()
     seen = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:

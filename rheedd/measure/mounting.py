@@ -16,11 +16,13 @@ from rheedd.measure.wafer_map import WaferMap
 
 STEPS = 720
 HARMONICS = np.arange(1, 46, 2)
+SHIFTS_DEG = np.arange(0, 360, 0.1)
 # Three clamps look the same a third of a turn on, and so does a (111) face. The other harmonics are unique.
 UNIQUE = HARMONICS % 3 != 0
 DARK_SHARE = 0.15  # of the usual brightness; added before the logarithm
 MIN_CONTRAST = 0.004  # root mean square, of the logarithm; less may be noise or drift
 SAME, OTHER = 0.85, 0.75  # correlations; between the two, the pictures cannot tell
+COARSELY_SAME = 0.5  # turns of one mounting with frames 7° apart reach 0.65 or more
 MAX_SHIFT_DEG = 0.6  # between the signatures of one mounting, as closely as they can be placed
 OFFCUT_MARGIN = 0.1  # a correlation; with no offcut, those at all equivalent axes are this close to 0
 OFFCUT_WEIGHT = 0.5  # of the lead that the streaks give one axis; it is added to the thumbnails' correlation
@@ -44,20 +46,10 @@ def compare(new: WaferMap, old: WaferMap) -> Comparison:
         return Comparison("other")
     if not (has_signature(new) and has_signature(old)):
         return Comparison("unknown")
-    own, theirs = _signature(new), _signature(old)
-    products = (theirs * own.conj()).sum(axis=1)
-    shifts_deg = np.arange(0, 360, 0.1)
-    turns = np.exp(1j * np.outer(np.radians(shifts_deg), HARMONICS))
-
-    def correlations(weights: Doubles) -> Doubles:
-        lengths = [np.sqrt(weights @ np.square(np.abs(each)).sum(axis=1)) for each in (own, theirs)]
-        return np.asarray((turns @ (weights * products)).real / (lengths[0] * lengths[1]))
-
-    # High harmonics are faint, and it is they that place a shadow's edge.
-    whole, unique = (correlations(np.sqrt(own)) for own in (HARMONICS, HARMONICS * UNIQUE))
+    whole, unique = _correlations(new, old)
     best = int(whole.argmax())
-    slip_deg = wrap(float(shifts_deg[best]), new.symmetry_deg / 2)
-    shift_deg = float(shifts_deg[best] - slip_deg)
+    slip_deg = wrap(float(SHIFTS_DEG[best]), new.symmetry_deg / 2)
+    shift_deg = float(SHIFTS_DEG[best] - slip_deg)
     if whole[best] < OTHER:
         return Comparison("other")
     # Integer-order streaks outlast any reconstruction, and so does the way in which offcut shifts them.
@@ -75,11 +67,37 @@ def compare(new: WaferMap, old: WaferMap) -> Comparison:
     return Comparison("same" if abs(slip_deg) < MAX_SHIFT_DEG else "slipped", shift_deg)
 
 
+def may_be_unmoved(new: WaferMap, old: WaferMap) -> bool:
+    """For maps with one zero: whether their shadows lie together, as far as their frames can show.
+
+    The frames of a fast turn miss the edges of the shadows. Two such turns of one mounting then correlate
+    poorly, and seem shifted by up to half the step between frames.
+    """
+    step_deg = max(float(np.percentile(np.diff(each.views.azimuths_deg), 90)) for each in (new, old))
+    apart_deg = np.abs(wrap(SHIFTS_DEG, 360))
+    whole = np.where(apart_deg < 2 * MAX_SLIP_DEG, _correlations(new, old)[0], 0)
+    return bool(whole.max() > COARSELY_SAME and apart_deg[whole.argmax()] < step_deg / 2)
+
+
 def same_shadows(part: WaferMap, whole: WaferMap) -> bool:
     """For part of a turn whose streaks match the whole map. After a slip, its shadows do not."""
     own, theirs = (np.log(each.views.thumbnails.mean(axis=(1, 2)) + DARK_SHARE) for each in (part, whole))
     apart = np.abs(own - np.interp(part.views.azimuths_deg, whole.views.azimuths_deg, theirs, period=360))
     return bool(np.percentile(apart, 98) < MAX_DIMMING)
+
+
+def _correlations(new: WaferMap, old: WaferMap) -> list[Doubles]:
+    """Of the signatures at each of SHIFTS_DEG: with all harmonics, and with the unique ones."""
+    own, theirs = _signature(new), _signature(old)
+    products = (theirs * own.conj()).sum(axis=1)
+    turns = np.exp(1j * np.outer(np.radians(SHIFTS_DEG), HARMONICS))
+
+    def weighted(weights: Doubles) -> Doubles:
+        lengths = [np.sqrt(weights @ np.square(np.abs(each)).sum(axis=1)) for each in (own, theirs)]
+        return np.asarray((turns @ (weights * products)).real / (lengths[0] * lengths[1]))
+
+    # High harmonics are faint, and it is they that place a shadow's edge.
+    return [weighted(np.sqrt(harmonics)) for harmonics in (HARMONICS, HARMONICS * UNIQUE)]
 
 
 def _signature(wafer_map: WaferMap) -> np.ndarray:

@@ -87,6 +87,8 @@ def joined(
     A `continuous` run began on the stored map.
     """
     comparison = mounting.compare(own, stored) if stored else mounting.Comparison("other")
+    if stored and continuous and comparison.verdict != "same" and mounting.may_be_unmoved(own, stored):
+        comparison = mounting.Comparison("unknown")
     if comparison.verdict in ("same", "slipped"):
         shift_deg: float | None = comparison.shift_deg
     else:

@@ -41,6 +41,8 @@ class Fix(NamedTuple):
     azimuth_deg: float
     period_deg: float
     on_map: bool
+    rate_deg_s: float = 0.0
+    steady_s: float = 0.0  # for how long before that it had kept this rate
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,8 @@ def _solve(
 ) -> Solution:
     """With `moves`, the frames have been re-timed by them."""
     if moves and fix:
-        fix = fix._replace(time_s=min(float(moves.steady_s(np.array([fix.time_s]))[0]), features.times_s[-1]))
+        time_s = min(float(moves.steady_s(np.array([fix.time_s]))[0]), features.times_s[-1])
+        fix = fix._replace(time_s=time_s, steady_s=0.0)
     if evidence.conflict:
         return Solution(evidence, [], None, 0, stored)
     estimator, trajectory = evidence.estimate(features.times_s)
@@ -129,7 +132,9 @@ def _solve(
 def _by_fix(run: Trajectory, fix: Fix | None, evidence: Evidence) -> AxisName | None:
     if fix is None:
         return None
-    apart_deg = fix.azimuth_deg - float(run.at(np.array(fix.time_s)))
+    # A run that rests on flares alone may end well before the last frame.
+    time_s = float(np.clip(run.times_s[-1], fix.time_s - fix.steady_s, fix.time_s))
+    apart_deg = fix.azimuth_deg + fix.rate_deg_s * (time_s - fix.time_s) - float(run.at(np.array(time_s)))
     step_deg = SYMMETRIES_DEG[evidence.lattice] / 2 if evidence.lattice else evidence.modulus_deg
     miss_deg = wrap(apart_deg, step_deg)
     return (

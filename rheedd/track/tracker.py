@@ -250,9 +250,10 @@ class Tracker:
         frames, name, fix = self._history.take(), self._names.name, None
         last_s = float(frames[-1].features.times_s[0])
         if name and name.on_map and self._belief.run_start_s <= last_s and self._is_confirmed():
-            fix = Fix(
-                last_s, self._filter.belief(last_s).azimuth_deg + name.shift_deg, name.period_deg, on_map=True
-            )
+            last = self._filter.belief(last_s)
+            steady_s = 0.0 if last.mode == Mode.RAMP else max(last.steady_s, 0.0)
+            azimuth_deg = last.azimuth_deg + name.shift_deg
+            fix = Fix(last_s, azimuth_deg, name.period_deg, name.on_map, last.rate_deg_s, steady_s)
         if self._solving:
             self._solving[0].cancel()
         if self._solver:

@@ -106,15 +106,18 @@ class Trajectory(Columns):
     def clear_of_changes(self, first_s: float, last_s: float) -> Self:
         """A steady stretch of a recording with those ends, less what lies next to a change of speed.
 
-        When a change came is never quite known: a gentle one takes a while to outgrow the error. Of a
+        When a change came is never quite known: a gentle one takes a while to outgrow three sigmas. Of a
         short stretch, nothing may be left.
         """
         edges_s = np.abs(self.times_s[[0, -1]] - [first_s, last_s])
+        if not self.turning[0]:  # the very end of a ramp, and its very start, look like rest
+            margins_s = (edges_s > MAX_BEYOND_S) * np.sqrt(2 * 3 * self.sigmas_deg[[0, -1]] / USUAL_DEG_S2)
+            return self.between(self.times_s[0] + margins_s[0], self.times_s[-1] - margins_s[1])
         inner = (edges_s > MAX_EDGE_S) | (edges_s * np.abs(self.rates_deg_s[0]) > MAX_EDGE_DEG)
-        margins_deg = inner * self.sigmas_deg[[0, -1]] * HIDDEN_CHANGE_SIGMAS * self.turning[0]
+        margins_deg = inner * self.sigmas_deg[[0, -1]] * HIDDEN_CHANGE_SIGMAS
         clear = (np.abs(self.azimuths_deg[:, None] - self.azimuths_deg[[0, -1]]) >= margins_deg).all(axis=1)
         too_short = margins_deg.any() and np.ptp(self.azimuths_deg) - margins_deg.sum() < MIN_TURNED_DEG
-        return self[clear & ~(too_short or (self.turning[0] and clear.sum() < 2))]
+        return self[clear & ~(too_short or clear.sum() < 2)]
 
     def at(self, times_s: Doubles) -> Doubles:
         """NaN outside its span."""

@@ -117,3 +117,9 @@ def test_the_track_ends_with_the_last_segment_though_the_estimator_goes_on():
     placed = details.track[np.isfinite(details.track.azimuths_deg)]
     assert placed.times_s[-1] == result.segments[-1].end_s < details.solution.runs[-1].trajectory.times_s[-1]
     assert np.abs(wrap(placed.azimuths_deg - [truth(time_s) for time_s in placed.times_s], 180)).max() < 0.5
+
+
+def test_a_rest_begins_only_when_the_braking_has_ended():
+    truth = motion(20, (0, 30), (13, 0))
+    rest = analyze(film(truth, 17)).segments[-1]
+    assert rest.rate_deg_s == 0 and truth(rest.time_s) == pytest.approx(truth(17), abs=0.02)

@@ -161,3 +161,11 @@ def test_a_picture_that_changes_slowly_around_an_axis_still_matches():
         matches = wafer_map.match(Features.of(still.times_s, still.pictures)).fitting()
         assert len(matches) == len(still.times_s)
         assert abs(wrap(matches.azimuths_deg - azimuth_deg, 90)).max() < 0.25
+
+
+@pytest.mark.parametrize(("seed", "surface", "rate"), [(5600, "2x1", 118.1), (5608, "perovskite", -118.7)])
+def test_fast_turns_keep_one_mounting_and_fill_in_the_map(seed, surface, rate):
+    clip, tracker = film_scene(clear_scene(seed, surface), motion(40, (0, rate)), 16), Tracker(MODEL)
+    angles = [tracker.update(*frame) for frame in zip(clip.times_s, clip.pictures, strict=True)]
+    assert len({angle.mounting for angle in angles} - {None}) == 1
+    assert len(tracker.wafer_map.views) > 1.5 * 360 * 18 / abs(rate)
