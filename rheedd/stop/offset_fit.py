@@ -11,12 +11,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rheedd.angles import fold, wrap
+from rheedd.measure.columns import Doubles
 from rheedd.surfaces import Lattice
-
-Doubles = NDArray[np.float64]
 
 OUTLIER_DEG = 3.0
 MAX_OUTLIER_SHARE = 0.2

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rheedd.angles import wrap
+from rheedd.measure.columns import Doubles
 from rheedd.messages import TIME_UNCERTAINTY_S, StageSample
-from rheedd.stop.offset_fit import UNKNOWN_CLOCK_S, Doubles, StageSamples
+from rheedd.stop.offset_fit import UNKNOWN_CLOCK_S, StageSamples
 
 MIN_SPACING_S = 0.1
 MAX_SAMPLES = 100_000

@@ -98,7 +98,7 @@ class LiveNames:
         *columns, _, azimuths_deg = rows[rows[:, -2] == self._run_s].T
         if len(azimuths_deg) < MIN_OUTPUTS:
             return held
-        # On a murky picture a few seconds may fit by chance, so a first lock needs most recent outputs sure.
+        # A murky picture may fit by chance, so a first lock needs most of the recent outputs to be sure.
         lately = NetworkOutputs(*rows.T[:-2]).between(rows[-1, 0] - RECENT_S)
         if not held and len(lately.sure()) < MIN_AGREEING_SHARE * len(lately):
             return None

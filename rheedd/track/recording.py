@@ -87,9 +87,9 @@ def analyze_clip(
     for run in solution.runs:
         if own := _segments(run, solution, rules, ends_s):
             segments += own
-            # A ramp is held by the stretches on both sides of it. Beyond the last one, nothing checks a fit.
-            held = run.trajectory.between(own[0].time_s, own[-1].end_s)
-            _fill(track, Run(held, run.name), solution, rules)
+            # Frames outside the first and last segment may have fitted by chance, so they get no angle.
+            inside = run.trajectory.between(own[0].time_s, own[-1].end_s)
+            _fill(track, Run(inside, run.name), solution, rules)
     # The longest stretch of rotation; failing that, the longest of any kind.
     main = max(segments, key=lambda own: (bool(own.rate_deg_s), own.end_s - own.time_s), default=None)
     fit: Fit = main or rules.refusal(_cause(features, solution), solution.lattice)

@@ -47,6 +47,13 @@ def drive_to_position(lab, target_deg):
     return lab.stop
 
 
+def run_until_before_the_signal(lab, seconds, rate_deg_s, period_deg):
+    lab.turn(rate_deg_s)
+    lab.arm(period_deg=period_deg)
+    lab.run(30, until=["planned"])
+    lab.run(lab.stop.stop_time - lab.now - seconds)
+
+
 def test_an_alignment_ends_on_the_axis(lab):
     lab.motor.backlash_deg, lab.delay_s = 0.5, 0.5
     lab.turn(120)
@@ -95,10 +102,7 @@ def test_a_slip_under_live_frames_is_refused_and_then_corrected(lab):
 
 
 def test_a_change_of_speed_a_second_before_the_signal_withdraws_the_plan(lab):
-    lab.turn(6)
-    lab.arm(period_deg=45)
-    lab.run(30, until=["planned"])
-    lab.run(lab.stop.stop_time - lab.now - 1)
+    run_until_before_the_signal(lab, 1, rate_deg_s=6, period_deg=45)
     lab.turn(7.2)
     lab.run(1.2)
     assert "now" not in lab.states()
@@ -107,10 +111,7 @@ def test_a_change_of_speed_a_second_before_the_signal_withdraws_the_plan(lab):
 
 
 def test_a_dark_spell_at_the_moment_of_the_signal_does_not_lose_the_pass(lab):
-    lab.turn(12)
-    lab.arm(period_deg=90)
-    lab.run(30, until=["planned"])
-    lab.run(lab.stop.stop_time - lab.now - 0.3)
+    run_until_before_the_signal(lab, 0.3, rate_deg_s=12, period_deg=90)
     lab.screen = "dark"
     lab.run(0.4)
     lab.screen = None
@@ -120,10 +121,7 @@ def test_a_dark_spell_at_the_moment_of_the_signal_does_not_lose_the_pass(lab):
 
 
 def test_no_signal_is_sent_after_a_second_of_darkness(lab):
-    lab.turn(12)
-    lab.arm(period_deg=180)
-    lab.run(30, until=["planned"])
-    lab.run(lab.stop.stop_time - lab.now - 1)
+    run_until_before_the_signal(lab, 1, rate_deg_s=12, period_deg=180)
     lab.screen = "dark"
     lab.run(2)
     assert "now" not in lab.states() and lab.stop.cause == "dark"

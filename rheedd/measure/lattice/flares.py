@@ -113,7 +113,7 @@ def _against_the_line(fit: LatticeFit, held: float) -> tuple[Doubles, Doubles, D
 
 
 def _lag_deg(errors_deg: Doubles, sharpness: Doubles, rate_deg_s: float) -> float:
-    """Of the sharpest spots, by weighted least squares."""
+    """How far a codec makes the sharpest spots lag, by weighted least squares."""
     terms, weights = np.array([np.ones(len(sharpness)), 1 / sharpness]), sharpness**2
     covariance = np.linalg.pinv((terms * weights) @ terms.T)
     line = covariance @ (terms * weights) @ errors_deg
